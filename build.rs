@@ -26,5 +26,8 @@ fn compile_schema() -> Result<(), Box<dyn std::error::Error>> {
             r#"#[cfg_attr(feature = "cli", derive(serde::Serialize))]"#,
         )
         .server_mod_attribute(".", "#[doc(hidden)]");
-    Ok(generator.bytes(".dungeon.v1.PackedGrid.cells").btree_map(".").compile_fds(schema)?)
+    Ok(generator
+        .bytes(".dungeon.v1.PackedGrid.cells")
+        .btree_map(".")
+        .compile_fds(schema)?)
 }

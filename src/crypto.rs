@@ -10,14 +10,19 @@ use tokio_rustls::rustls::{
     server::ParsedCertificate,
 };
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds anywhere"
+)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 
 pub fn client_trusting(roots: RootCertStore) -> ConfigBuilder<ClientConfig, WantsClientCert> {
     let builder = ClientConfig::builder_with_provider(provider());
-    let builder = builder.with_safe_default_protocol_versions().expect("ring supports them");
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .expect("ring supports them");
     builder.with_root_certificates(roots)
 }
 

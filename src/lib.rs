@@ -19,7 +19,10 @@ pub mod proto;
 pub use tonic;
 
 #[cfg(feature = "service")]
-#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "for our own host"))]
+#[cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "for our own host")
+)]
 #[deny(missing_docs)]
 pub mod service;
 

@@ -24,15 +24,24 @@ pub fn reason(status: &tonic::Status) -> Option<String> {
 /// Copies the cells into the packed form.
 impl From<solver::Grid<'_>> for Grid {
     fn from(grid: solver::Grid<'_>) -> Self {
-        let packed = PackedGrid { cells: grid.bytes().to_vec().into(), ..shape_of(grid) };
-        Self { rows: Vec::new(), packed: Some(packed) }
+        let packed = PackedGrid {
+            cells: grid.bytes().to_vec().into(),
+            ..shape_of(grid)
+        };
+        Self {
+            rows: Vec::new(),
+            packed: Some(packed),
+        }
     }
 }
 
 impl From<solver::GridBuf> for PackedGrid {
     fn from(grid: solver::GridBuf) -> Self {
         let shape = shape_of(grid.as_grid());
-        Self { cells: grid.into_bytes().into(), ..shape }
+        Self {
+            cells: grid.into_bytes().into(),
+            ..shape
+        }
     }
 }
 
@@ -44,5 +53,10 @@ fn shape_of(grid: solver::Grid<'_>) -> PackedGrid {
         solver::CellType::I16 => CellType::Int16,
         solver::CellType::I32 => CellType::Int32,
     };
-    PackedGrid { rows, cols, cell_type: cell_type.into(), ..Default::default() }
+    PackedGrid {
+        rows,
+        cols,
+        cell_type: cell_type.into(),
+        ..Default::default()
+    }
 }

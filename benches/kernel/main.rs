@@ -66,10 +66,34 @@ fn cases() -> Vec<(usize, usize, Cells, Call, Target)> {
         ]);
     }
     cases.extend([
-        (200, 200, Cells::Wide, Call::MinHealth, Target::Textbook(5.0)),
-        (2000, 200, Cells::I16, Call::MinHealth, Target::TenthTheSize(200, 200)),
-        (200, 2000, Cells::I16, Call::MinHealth, Target::TenthTheSize(200, 200)),
-        (3200, 3125, Cells::I16, Call::MinHealth, Target::TenthTheSize(1000, 1000)),
+        (
+            200,
+            200,
+            Cells::Wide,
+            Call::MinHealth,
+            Target::Textbook(5.0),
+        ),
+        (
+            2000,
+            200,
+            Cells::I16,
+            Call::MinHealth,
+            Target::TenthTheSize(200, 200),
+        ),
+        (
+            200,
+            2000,
+            Cells::I16,
+            Call::MinHealth,
+            Target::TenthTheSize(200, 200),
+        ),
+        (
+            3200,
+            3125,
+            Cells::I16,
+            Call::MinHealth,
+            Target::TenthTheSize(1000, 1000),
+        ),
         (3, 3, Cells::I16, Call::MinHealth, Target::None),
         (32, 32, Cells::I16, Call::MinHealth, Target::None),
         (12, 12, Cells::I16, Call::Stack, Target::None),
@@ -92,11 +116,24 @@ impl Pool {
         let most = if cells == Cells::Wide { i32::MAX } else { 1000 };
         let values: Vec<i32> = (0..len).map(|_| random.i32(-most..=most)).collect();
         let (cell_type, bytes) = if cells == Cells::I16 {
-            (CellType::I16, values.iter().flat_map(|&cell| (cell as i16).to_le_bytes()).collect())
+            (
+                CellType::I16,
+                values
+                    .iter()
+                    .flat_map(|&cell| (cell as i16).to_le_bytes())
+                    .collect(),
+            )
         } else {
-            (CellType::I32, values.iter().flat_map(|cell| cell.to_le_bytes()).collect())
+            (
+                CellType::I32,
+                values.iter().flat_map(|cell| cell.to_le_bytes()).collect(),
+            )
         };
-        Self { values, cell_type, bytes }
+        Self {
+            values,
+            cell_type,
+            bytes,
+        }
     }
 
     /// Times one turn of the kernel over the pool, cut into grids of this shape.
@@ -110,13 +147,18 @@ impl Pool {
             Call::Together => {
                 let grids: Vec<_> = stack.grids().collect();
                 let answers = solver::min_healths_together(&grids).into_iter().zip(grids);
-                answers.map(|(it, grid)| it.unwrap_or_else(|| solver::min_health(grid))).collect()
+                answers
+                    .map(|(it, grid)| it.unwrap_or_else(|| solver::min_health(grid)))
+                    .collect()
             }
         })
     }
 
     fn answers(&self, rows: usize, cols: usize, solve: impl Fn(&[i32], usize) -> i64) -> Vec<i64> {
-        self.values.chunks(rows * cols).map(|cells| solve(cells, black_box(cols))).collect()
+        self.values
+            .chunks(rows * cols)
+            .map(|cells| solve(cells, black_box(cols)))
+            .collect()
     }
 }
 
@@ -180,12 +222,19 @@ fn print_row(name: &str, rows: usize, cols: usize, cells: Cells, call: Call, tar
         Target::TenthTheSize(..) => (0.9, yardstick, "a tenth the size, a cell"),
         Target::None => return println!("|"),
     };
-    let verdict = if other / kernel < least { "MISSED" } else { "met" };
+    let verdict = if other / kernel < least {
+        "MISSED"
+    } else {
+        "met"
+    };
     println!("{least} x {what}: {verdict}, {:.2} |", other / kernel);
 }
 
 fn main() {
-    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
+    let filter = std::env::args()
+        .skip(1)
+        .find(|arg| !arg.starts_with('-'))
+        .unwrap_or_default();
     println!("Kernel: {}\n", solver::kernel_name());
     println!(
         "| {:<28} |  ns a grid | cells/ns | / textbook | / branch-free | / reading | Target |",

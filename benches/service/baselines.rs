@@ -35,7 +35,10 @@ impl Baseline {
                 .max_frame_size(256 << 10),
         };
         let router = server.add_service(DungeonServiceServer::new(self));
-        router.serve_with_incoming(incoming.with_nodelay(Some(true))).await.unwrap();
+        router
+            .serve_with_incoming(incoming.with_nodelay(Some(true)))
+            .await
+            .unwrap();
     }
 
     fn solution(self, grid: Option<pb::Grid>) -> pb::Solution {
@@ -43,7 +46,10 @@ impl Baseline {
             Self::Plain => textbook(&grid.unwrap_or_default().rows),
             Self::Floor => 1,
         };
-        pb::Solution { min_health, ..pb::Solution::default() }
+        pb::Solution {
+            min_health,
+            ..pb::Solution::default()
+        }
     }
 }
 
@@ -93,7 +99,10 @@ impl DungeonService for Baseline {
     type SolveBatchStream = BoxStream<'static, Result<pb::SolveBatchResponse, Status>>;
 
     async fn solve(&self, request: Request<pb::SolveRequest>) -> Reply<pb::SolveResponse> {
-        Ok(pb::SolveResponse { solution: Some(self.solution(request.into_inner().grid)) }.into())
+        Ok(pb::SolveResponse {
+            solution: Some(self.solution(request.into_inner().grid)),
+        }
+        .into())
     }
 
     async fn solve_batch(
@@ -102,11 +111,21 @@ impl DungeonService for Baseline {
     ) -> Reply<Self::SolveBatchStream> {
         let (baseline, mut indices) = (*self, 0..);
         let replies = request.into_inner().map_ok(move |message| {
-            let results = message.items.into_iter().zip(&mut indices).map(|(item, index)| {
-                let outcome = Some(Outcome::Solution(baseline.solution(item.grid)));
-                pb::BatchResult { index, id: item.id, outcome }
-            });
-            pb::SolveBatchResponse { results: results.collect() }
+            let results = message
+                .items
+                .into_iter()
+                .zip(&mut indices)
+                .map(|(item, index)| {
+                    let outcome = Some(Outcome::Solution(baseline.solution(item.grid)));
+                    pb::BatchResult {
+                        index,
+                        id: item.id,
+                        outcome,
+                    }
+                });
+            pb::SolveBatchResponse {
+                results: results.collect(),
+            }
         });
         Ok(replies.boxed().into())
     }

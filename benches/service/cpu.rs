@@ -16,13 +16,19 @@ pub struct Cores {
 impl Cores {
     pub fn find() -> Self {
         let all = sched_getaffinity(None).unwrap();
-        let mut singles = (0..CpuSet::MAX_CPU).filter(|&core| all.is_set(core)).map(|core| {
-            let mut single = CpuSet::new();
-            single.set(core);
-            single
-        });
+        let mut singles = (0..CpuSet::MAX_CPU)
+            .filter(|&core| all.is_set(core))
+            .map(|core| {
+                let mut single = CpuSet::new();
+                single.set(core);
+                single
+            });
         let mut next = || singles.next().expect("the benchmark needs two cores");
-        Self { all, server: next(), client: next() }
+        Self {
+            all,
+            server: next(),
+            client: next(),
+        }
     }
 
     /// Starts a server on `cores`, and leaves this thread on the client's core.
@@ -39,5 +45,7 @@ pub fn seconds_used(server: &Server) -> f64 {
     // The process's own `stat` counts only in hundredths.
     let threads = fs::read_dir(format!("/proc/{}/task", server.pid().as_raw_pid())).unwrap();
     let stats = threads.flat_map(|thread| fs::read_to_string(thread?.path().join("schedstat")));
-    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
+    stats
+        .map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9)
+        .sum()
 }

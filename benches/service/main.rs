@@ -37,7 +37,10 @@ const TURN: Duration = Duration::from_millis(150);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let word = env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    let word = env::args()
+        .skip(1)
+        .find(|word| !word.starts_with('-'))
+        .unwrap_or_default();
     match word.as_str() {
         "serve-plain" => return Baseline::Plain.serve().await,
         "serve-floor" => return Baseline::Floor.serve().await,
@@ -80,19 +83,30 @@ impl Rivals {
         let baseline = |name| spawn(Command::new(env::current_exe().unwrap()).arg(name));
         let other_build = env::var_os("OTHER_SERVER").map(|path| {
             let ours = Server::command();
-            let settings = ours.get_envs().filter_map(|(name, value)| Some((name, value?)));
+            let settings = ours
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?)));
             spawn(Command::new(path).env_clear().envs(settings))
         });
         let [plain, floor, bare_h2] = ["serve-plain", "serve-floor", "serve-bare-h2"].map(baseline);
-        Self { product: spawn(&mut Server::command()), plain, floor, bare_h2, other_build }
+        Self {
+            product: spawn(&mut Server::command()),
+            plain,
+            floor,
+            bare_h2,
+            other_build,
+        }
     }
 
     /// Keeps the rows that `word` picks, and starts their table if there are any.
     fn table(&self, word: &str, columns: &str, mut rows: Vec<Row>) -> Vec<Row> {
         rows.retain(|(name, ..)| name.contains(word));
         if !rows.is_empty() {
-            let other_build =
-                if self.other_build.is_some() { " Cost over the other build |" } else { "" };
+            let other_build = if self.other_build.is_some() {
+                " Cost over the other build |"
+            } else {
+                ""
+            };
             let header = format!("| {columns} |{other_build}");
             println!("\n| Server CPU a grid {header}");
             println!("|---|{}", "--:|".repeat(header.matches('|').count() - 1));
@@ -136,13 +150,24 @@ async fn over_the_plain_server(rivals: &Rivals, word: &str) {
     let columns = "Product, µs | Plain, µs | Floor, µs | Gain over plain | At least | Cost over floor | Grids a second";
     let rows = vec![
         ("Batch, 200 x 200, packed", Work::batch(200, 200), 25.0),
-        ("Batch, 200 x 200, rows", Work::batch(200, 200).in_rows(), 6.0),
+        (
+            "Batch, 200 x 200, rows",
+            Work::batch(200, 200).in_rows(),
+            6.0,
+        ),
         ("Batch, 32 x 32, packed", Work::batch(32, 32), 12.0),
         ("Batch, 3 x 3, packed", Work::batch(3, 3), 1.5),
     ];
     for (name, work, target) in rivals.table(word, columns, rows) {
         let plain = (&rivals.plain, Traffic::new(work.in_rows()));
-        let floor = (&rivals.floor, Traffic::new(Work { packed: true, ..work }).unsolved());
+        let floor = (
+            &rivals.floor,
+            Traffic::new(Work {
+                packed: true,
+                ..work
+            })
+            .unsolved(),
+        );
         let (rounds, end) = rivals.race(work, vec![plain, floor]).await;
         let [ours, plain, floor] = [0, 1, 2].map(|nth| median(&rounds, |it| it[nth].cpu_micros));
         let gain = ratio(&rounds, 1, 0);
@@ -175,14 +200,34 @@ async fn over_the_floor(rivals: &Rivals, word: &str) {
 async fn over_a_bare_batch(rivals: &Rivals, word: &str) {
     let columns = "Product, µs | Bare batch, µs | Cost over bare | At most";
     let (mixed, large) = (Work::batch(5, 40), Work::batch(200, 200));
-    let stacks = Work { call: Call::Stack { callers: 4 }, ..mixed };
+    let stacks = Work {
+        call: Call::Stack { callers: 4 },
+        ..mixed
+    };
     let rows = vec![
-        ("With routes, sides of 5 to 40", Work { with_route: true, ..mixed }, 2.0),
-        ("With tables, 200 x 200", Work { with_table: true, ..large }, 8.0),
+        (
+            "With routes, sides of 5 to 40",
+            Work {
+                with_route: true,
+                ..mixed
+            },
+            2.0,
+        ),
+        (
+            "With tables, 200 x 200",
+            Work {
+                with_table: true,
+                ..large
+            },
+            8.0,
+        ),
         ("As stacks, sides of 5 to 40", stacks, 1.0),
     ];
     for (name, work, target) in rivals.table(word, columns, rows) {
-        let bare = (&rivals.product, Traffic::new(Work::batch(work.sides.0, work.sides.1)));
+        let bare = (
+            &rivals.product,
+            Traffic::new(Work::batch(work.sides.0, work.sides.1)),
+        );
         print_cost(name, rivals.race(work, vec![bare]).await, target);
     }
 }
@@ -240,7 +285,9 @@ fn latency(cores: &Cores) {
             }
             let calls = async {
                 let connection = bare::Connection::open(&product).await;
-                unary.call_in_turn(&connection, 0, Instant::now() + time).await
+                unary
+                    .call_in_turn(&connection, 0, Instant::now() + time)
+                    .await
             };
             scope.spawn(|| block_on(calls)).join().unwrap()
         });
@@ -251,7 +298,11 @@ fn latency(cores: &Cores) {
 }
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(future)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -278,7 +329,9 @@ async fn in_turns(contestants: &[(&Server, Traffic)]) -> Vec<Vec<Cost>> {
 
 /// One contestant's CPU time over another's in the same round.
 fn ratio(rounds: &[Vec<Cost>], one: usize, other: usize) -> f64 {
-    median(rounds, |round| round[one].cpu_micros / round[other].cpu_micros)
+    median(rounds, |round| {
+        round[one].cpu_micros / round[other].cpu_micros
+    })
 }
 
 fn median<R>(rounds: &[R], figure: impl Fn(&R) -> f64) -> f64 {

@@ -31,13 +31,21 @@ impl Traffic {
             let (encoded, answers) = work.message(&mut rng);
             (framed(0, &encoded), answers)
         });
-        Self { call: work.call, messages: messages.collect() }
+        Self {
+            call: work.call,
+            messages: messages.collect(),
+        }
     }
 
     /// Expects the floor's answer, which is always 1.
     pub fn unsolved(mut self) -> Self {
-        let one = pb::Solution { min_health: 1, ..Default::default() };
-        self.messages.iter_mut().for_each(|(_, answers)| answers.fill(one.clone()));
+        let one = pb::Solution {
+            min_health: 1,
+            ..Default::default()
+        };
+        self.messages
+            .iter_mut()
+            .for_each(|(_, answers)| answers.fill(one.clone()));
         self
     }
 
@@ -67,11 +75,18 @@ impl Traffic {
             if start >= end {
                 break;
             }
-            let mut call = connection.call(if is_stack { "SolveStack" } else { "Solve" }).await;
+            let mut call = connection
+                .call(if is_stack { "SolveStack" } else { "Solve" })
+                .await;
             call.upload.send_data(message.clone(), true).unwrap();
             if is_stack {
                 let reply: pb::SolveStackResponse = call.next().await.unwrap().unwrap();
-                assert!(reply.min_health.iter().eq(answers.iter().map(|it| &it.min_health)));
+                assert!(
+                    reply
+                        .min_health
+                        .iter()
+                        .eq(answers.iter().map(|it| &it.min_health))
+                );
             } else {
                 let reply: pb::SolveResponse = call.next().await.unwrap().unwrap();
                 assert_eq!(reply.solution.as_ref(), answers.first());
@@ -96,11 +111,20 @@ impl Traffic {
             if answered == sent {
                 return answered;
             }
-            for result in call.next::<pb::SolveBatchResponse>().await.unwrap().unwrap().results {
+            for result in call
+                .next::<pb::SolveBatchResponse>()
+                .await
+                .unwrap()
+                .unwrap()
+                .results
+            {
                 let Some(Outcome::Solution(solution)) = &result.outcome else {
                     panic!("{result:?}")
                 };
-                assert_eq!((result.index, solution), (answered as u64, expected.next().unwrap()));
+                assert_eq!(
+                    (result.index, solution),
+                    (answered as u64, expected.next().unwrap())
+                );
                 answered += 1;
             }
         }

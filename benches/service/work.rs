@@ -30,15 +30,27 @@ pub struct Work {
 impl Work {
     pub fn batch(least: usize, most: usize) -> Self {
         let sides = (least, most);
-        Self { call: Call::Batch, sides, packed: true, with_route: false, with_table: false }
+        Self {
+            call: Call::Batch,
+            sides,
+            packed: true,
+            with_route: false,
+            with_table: false,
+        }
     }
 
     pub fn unary(side: usize, callers: usize) -> Self {
-        Self { call: Call::Unary { callers }, ..Self::batch(side, side).in_rows() }
+        Self {
+            call: Call::Unary { callers },
+            ..Self::batch(side, side).in_rows()
+        }
     }
 
     pub fn in_rows(self) -> Self {
-        Self { packed: false, ..self }
+        Self {
+            packed: false,
+            ..self
+        }
     }
 
     pub fn cells_a_message(self) -> usize {
@@ -47,22 +59,34 @@ impl Work {
 
     /// An encoded request, and the answers to it.
     pub fn message(self, rng: &mut Rng) -> (Vec<u8>, Vec<pb::Solution>) {
-        let grids: Vec<_> = (0..self.grids_a_message()).map(|_| self.grid(rng)).collect();
+        let grids: Vec<_> = (0..self.grids_a_message())
+            .map(|_| self.grid(rng))
+            .collect();
         let mut items = grids.iter().map(|rows| self.item(rows));
         let encoded = match self.call {
             // An item with no id is encoded just as a `SolveRequest` is.
             Call::Unary { .. } => items.next().unwrap().encode_to_vec(),
-            Call::Batch => pb::SolveBatchRequest { items: items.collect() }.encode_to_vec(),
+            Call::Batch => pb::SolveBatchRequest {
+                items: items.collect(),
+            }
+            .encode_to_vec(),
             Call::Stack { .. } => pb::SolveStackRequest {
                 count: grids.len() as u32,
-                grids: Some(pb::PackedGrid { rows: 0, cols: 0, ..pack(&grids.concat()) }),
+                grids: Some(pb::PackedGrid {
+                    rows: 0,
+                    cols: 0,
+                    ..pack(&grids.concat())
+                }),
                 rows: grids.iter().map(|rows| rows.len() as u32).collect(),
                 cols: grids.iter().map(|rows| rows[0].len() as u32).collect(),
                 with_route: false,
             }
             .encode_to_vec(),
         };
-        (encoded, grids.iter().map(|rows| self.solution(rows)).collect())
+        (
+            encoded,
+            grids.iter().map(|rows| self.solution(rows)).collect(),
+        )
     }
 
     fn cells_a_grid(self) -> usize {
@@ -78,18 +102,37 @@ impl Work {
 
     fn grid(self, rng: &mut Rng) -> Vec<Vec<i32>> {
         let [rows, cols] = [(); 2].map(|()| rng.usize(self.sides.0..=self.sides.1));
-        (0..rows).map(|_| (0..cols).map(|_| rng.i32(-1000..=1000)).collect()).collect()
+        (0..rows)
+            .map(|_| (0..cols).map(|_| rng.i32(-1000..=1000)).collect())
+            .collect()
     }
 
     fn item(self, rows: &[Vec<i32>]) -> pb::BatchItem {
         let grid = if self.packed {
-            pb::Grid { rows: vec![], packed: Some(pack(rows)) }
+            pb::Grid {
+                rows: vec![],
+                packed: Some(pack(rows)),
+            }
         } else {
-            let rows = rows.iter().map(|cells| pb::Row { cells: cells.clone() });
-            pb::Grid { rows: rows.collect(), packed: None }
+            let rows = rows.iter().map(|cells| pb::Row {
+                cells: cells.clone(),
+            });
+            pb::Grid {
+                rows: rows.collect(),
+                packed: None,
+            }
         };
-        let Self { with_route, with_table, .. } = self;
-        pb::BatchItem { grid: Some(grid), with_route, with_table, id: String::new() }
+        let Self {
+            with_route,
+            with_table,
+            ..
+        } = self;
+        pb::BatchItem {
+            grid: Some(grid),
+            with_route,
+            with_table,
+            id: String::new(),
+        }
     }
 
     /// The textbook's table, which has a wall below it and to its right.
@@ -106,10 +149,18 @@ impl Work {
         let table = self.with_table.then(|| pb::Table {
             rows: rows as u32,
             cols: cols as u32,
-            needs: needs[..rows].iter().flat_map(|row| &row[..cols]).copied().collect(),
+            needs: needs[..rows]
+                .iter()
+                .flat_map(|row| &row[..cols])
+                .copied()
+                .collect(),
         });
         let route = self.with_route.then(|| route(cells, &needs));
-        pb::Solution { min_health: needs[0][0], route, table }
+        pb::Solution {
+            min_health: needs[0][0],
+            route,
+            table,
+        }
     }
 }
 
@@ -132,6 +183,10 @@ fn pack(rows: &[Vec<i32>]) -> pb::PackedGrid {
         rows: rows.len() as u32,
         cols: rows[0].len() as u32,
         cell_type: pb::CellType::Int16.into(),
-        cells: rows.iter().flatten().flat_map(|&cell| (cell as i16).to_le_bytes()).collect(),
+        cells: rows
+            .iter()
+            .flatten()
+            .flat_map(|&cell| (cell as i16).to_le_bytes())
+            .collect(),
     }
 }

@@ -18,9 +18,22 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let mut client = DungeonServiceClient::connect(format!("http://{address}")).await?;
 
     let grid = Grid::from_slice(3, 3, &[-2, -3, 3, -5, -10, 1, 10, 30, -5])?;
-    let request = SolveRequest { grid: Some(grid.into()), with_route: true, ..Default::default() };
-    let solution = client.solve(request).await?.into_inner().solution.unwrap_or_default();
-    println!("health {}, route {}", solution.min_health, solution.route.unwrap_or_default().moves);
+    let request = SolveRequest {
+        grid: Some(grid.into()),
+        with_route: true,
+        ..Default::default()
+    };
+    let solution = client
+        .solve(request)
+        .await?
+        .into_inner()
+        .solution
+        .unwrap_or_default();
+    println!(
+        "health {}, route {}",
+        solution.min_health,
+        solution.route.unwrap_or_default().moves
+    );
 
     if let Err(status) = client.solve(SolveRequest::default()).await {
         println!("refused: {}", proto::reason(&status).ok_or(status)?);
@@ -28,11 +41,21 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     // The second item has no grid, and fails alone.
     let items = vec![
-        BatchItem { id: "cellar".into(), grid: Some(grid.into()), ..Default::default() },
-        BatchItem { id: "attic".into(), ..Default::default() },
+        BatchItem {
+            id: "cellar".into(),
+            grid: Some(grid.into()),
+            ..Default::default()
+        },
+        BatchItem {
+            id: "attic".into(),
+            ..Default::default()
+        },
     ];
     #[allow(clippy::needless_update, reason = "fields may be added")]
-    let messages = tokio_stream::iter([SolveBatchRequest { items, ..Default::default() }]);
+    let messages = tokio_stream::iter([SolveBatchRequest {
+        items,
+        ..Default::default()
+    }]);
     let mut replies = client.solve_batch(messages).await?.into_inner();
     while let Some(reply) = replies.message().await? {
         for result in reply.results {

@@ -16,8 +16,13 @@ use tonic::{
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let address = env::args().nth(1).ok_or("expected an address, such as 127.0.0.1:50051")?;
-    let expected = format!("Bearer {}", env::var("TOKEN").map_err(|_| "TOKEN is not set")?);
+    let address = env::args()
+        .nth(1)
+        .ok_or("expected an address, such as 127.0.0.1:50051")?;
+    let expected = format!(
+        "Bearer {}",
+        env::var("TOKEN").map_err(|_| "TOKEN is not set")?
+    );
     let check_token = move |request: Request<()>| match request.metadata().get("authorization") {
         // A real server would compare in constant time, or verify a signature.
         Some(token) if token == &expected => Ok(request),

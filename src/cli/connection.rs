@@ -44,21 +44,33 @@ impl Args {
         if self.server.is_none() && self.has_tls_files() {
             return Err(Error::Usage("--ca-cert and --cert need --server".into()));
         }
-        self.or(AddressList(vec![Address::InProcess(server::connect_embedded)]))
+        self.or(AddressList(vec![Address::InProcess(
+            server::connect_embedded,
+        )]))
     }
 
     /// The named server, or else the one at the default address.
     pub fn or_default_address(&self) -> Result<Target, Error> {
-        self.or(wire::DEFAULT_ADDRESS.parse().expect("the default is an address"))
+        self.or(wire::DEFAULT_ADDRESS
+            .parse()
+            .expect("the default is an address"))
     }
 
     fn or(&self, default: AddressList) -> Result<Target, Error> {
         let addresses = self.server.as_ref().unwrap_or(&default);
         // TLS is for every replica or for none, so that failing over never drops it.
-        let has_https = addresses.0.iter().any(|address| matches!(address, Address::Https(_)));
+        let has_https = addresses
+            .0
+            .iter()
+            .any(|address| matches!(address, Address::Https(_)));
         let tls = (has_https || self.has_tls_files()).then(|| self.tls(addresses));
         let tls = tls.transpose().map_err(Error::Usage)?;
-        Ok(Target::new(addresses, tls, self.metadata.iter().cloned().collect(), self.timeout))
+        Ok(Target::new(
+            addresses,
+            tls,
+            self.metadata.iter().cloned().collect(),
+            self.timeout,
+        ))
     }
 
     fn has_tls_files(&self) -> bool {
@@ -77,12 +89,17 @@ impl Args {
         let failed = |cause: String| format!("cannot set up TLS for {addresses}: {cause}");
         let roots = crypto::roots("--ca-cert", self.ca_cert.as_ref())?;
         if roots.is_empty() {
-            return Err(failed("the system trusts no certificates; give --ca-cert".into()));
+            return Err(failed(
+                "the system trusts no certificates; give --ca-cert".into(),
+            ));
         }
         let builder = crypto::client_trusting(roots);
         let mut tls = match (&self.cert, &self.key) {
             (Some(cert), Some(key)) => {
-                let (chain, key) = (Pem::read("--cert", cert)?.chain()?, Pem::read("--key", key)?);
+                let (chain, key) = (
+                    Pem::read("--cert", cert)?.chain()?,
+                    Pem::read("--key", key)?,
+                );
                 let tls = builder.with_client_auth_cert(chain, key.key()?);
                 tls.map_err(|error| failed(key.blame(error)))?
             }
@@ -96,7 +113,10 @@ impl Args {
 fn metadata_entry(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     const RESERVED: [&str; 4] = ["connection", "content-length", "content-type", "te"];
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    let key = key.parse().ok().filter(|key: &HeaderName| !key.as_str().ends_with("-bin"));
+    let key = key
+        .parse()
+        .ok()
+        .filter(|key: &HeaderName| !key.as_str().ends_with("-bin"));
     let key = key.ok_or("the key must be a header name that does not end in -bin")?;
     if key.as_str().starts_with("grpc-") || RESERVED.contains(&key.as_str()) {
         return Err("the key is reserved for gRPC itself");

@@ -51,7 +51,11 @@ pub fn say(message: impl Display) {
 pub fn printable(text: &str) -> String {
     let mut safe = String::new();
     for letter in text.chars() {
-        if letter.is_control() { safe.extend(letter.escape_default()) } else { safe.push(letter) }
+        if letter.is_control() {
+            safe.extend(letter.escape_default())
+        } else {
+            safe.push(letter)
+        }
     }
     safe
 }
@@ -68,7 +72,9 @@ pub fn print(
     write: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> io::Result<()>,
 ) -> Result<(), Error> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    Ok(write(&mut out).and_then(|()| out.flush()).map_err(cannot("write", STDOUT))?)
+    Ok(write(&mut out)
+        .and_then(|()| out.flush())
+        .map_err(cannot("write", STDOUT))?)
 }
 
 pub fn json_line(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {

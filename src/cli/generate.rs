@@ -35,9 +35,9 @@ pub fn run(args: Args) -> Result<(), Error> {
     let cells = RandomCells::new(&args.grids)?;
     match args.format {
         Format::Jsonl => print(|out| write_jsonl(out, &args, cells)),
-        Format::Npy if io::stdout().is_terminal() => {
-            Err(Error::Usage(".npy is binary; redirect the output to a file".into()))
-        }
+        Format::Npy if io::stdout().is_terminal() => Err(Error::Usage(
+            ".npy is binary; redirect the output to a file".into(),
+        )),
         Format::Npy => print(|out| write_npy(out, &args, cells)),
     }
 }
@@ -63,7 +63,11 @@ fn write_npy(out: &mut impl Write, args: &Args, mut cells: RandomCells) -> io::R
     const PREFIX: &[u8] = b"\x93NUMPY\x01\x00\x76\x00";
     let (count, size) = (args.count.get(), args.grids.size);
     let (Size { rows, cols }, width) = (size, cells.cell_type().size());
-    let stack = if count > 1 { format!("{count}, ") } else { String::new() };
+    let stack = if count > 1 {
+        format!("{count}, ")
+    } else {
+        String::new()
+    };
     let header = format!(
         "{{'descr': '<i{width}', 'fortran_order': False, 'shape': ({stack}{rows}, {cols}), }}"
     );

@@ -40,8 +40,17 @@ impl Args {
     pub fn options(&self) -> formats::Options {
         let header_row = (self.header_row || self.no_header_row).then_some(self.header_row);
         let (grid, id) = (self.grid_column.clone(), self.id_column.clone());
-        let columns = Columns { grid, id, outer_id: None };
-        formats::Options { format: self.format, header_row, columns, ..Default::default() }
+        let columns = Columns {
+            grid,
+            id,
+            outer_id: None,
+        };
+        formats::Options {
+            format: self.format,
+            header_row,
+            columns,
+            ..Default::default()
+        }
     }
 }
 
@@ -55,7 +64,11 @@ pub enum Input {
 
 impl From<OsString> for Input {
     fn from(argument: OsString) -> Self {
-        if argument == "-" { Self::Stdin } else { Self::File(argument.into()) }
+        if argument == "-" {
+            Self::Stdin
+        } else {
+            Self::File(argument.into())
+        }
     }
 }
 
@@ -100,8 +113,13 @@ impl Input {
 
     /// Refuses to write to this input, by whatever name.
     pub fn protect_from(&self, output: Stamp, name: impl fmt::Display) -> Result<(), Error> {
-        if self.stamp()?.is_some_and(|input| input.is_same_file(output)) {
-            return Err(Error::Usage(format!("{name} is the input {self}; write to another file")));
+        if self
+            .stamp()?
+            .is_some_and(|input| input.is_same_file(output))
+        {
+            return Err(Error::Usage(format!(
+                "{name} is the input {self}; write to another file"
+            )));
         }
         Ok(())
     }
@@ -114,9 +132,14 @@ impl Input {
         };
         let read = move |rows| {
             let grid = band(rows).map_err(cannot("read", &input))?;
-            grid.map(Into::into).map_err(|error| CallError::Grid(rejection(error)))
+            grid.map(Into::into)
+                .map_err(|error| CallError::Grid(rejection(error)))
         };
-        Source::File { rows, cols, read: Box::new(read) }
+        Source::File {
+            rows,
+            cols,
+            read: Box::new(read),
+        }
     }
 }
 
@@ -136,5 +159,8 @@ pub fn warn(message: impl fmt::Display) {
 }
 
 pub fn rejection(error: ReadError) -> Rejection {
-    Rejection { reason: error.reason.to_string(), message: error.message }
+    Rejection {
+        reason: error.reason.to_string(),
+        message: error.message,
+    }
 }

@@ -16,7 +16,12 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = -1000, allow_negative_numbers = true)]
     min: i32,
     /// The highest cell
-    #[arg(long, value_name = "N", default_value_t = 1000, allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1000,
+        allow_negative_numbers = true
+    )]
     max: i32,
     /// Which grids: the same seed gives the same ones
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -44,7 +49,10 @@ impl FromStr for Size {
             side.map_err(|_| "expected sides from 1 to 4294967295, as in 20x30")
         };
         let (rows, cols) = text.split_once(['x', 'X', '×']).unwrap_or((text, text));
-        Ok(Self { rows: side(rows)?, cols: side(cols)? })
+        Ok(Self {
+            rows: side(rows)?,
+            cols: side(cols)?,
+        })
     }
 }
 
@@ -65,20 +73,36 @@ pub struct RandomCells {
 impl RandomCells {
     pub fn new(&Args { min, max, seed, .. }: &Args) -> Result<Self, Error> {
         if min > max {
-            return Err(Error::Usage(format!("--min {min} is more than --max {max}")));
+            return Err(Error::Usage(format!(
+                "--min {min} is more than --max {max}"
+            )));
         }
-        Ok(Self { state: seed, min, max })
+        Ok(Self {
+            state: seed,
+            min,
+            max,
+        })
     }
 
     pub fn draw(&mut self) -> i32 {
-        self.min.wrapping_add_unsigned(self.up_to(self.max.abs_diff(self.min)))
+        self.min
+            .wrapping_add_unsigned(self.up_to(self.max.abs_diff(self.min)))
     }
 
     /// A shape with each side between those of the two given.
     pub fn draw_size(&mut self, min: Size, max: Size) -> Size {
         // Nothing is drawn for a fixed side, so that a seed's cells stay the same.
-        let mut side = |min, max| if min == max { min } else { min + self.up_to(max - min) };
-        Size { rows: side(min.rows, max.rows), cols: side(min.cols, max.cols) }
+        let mut side = |min, max| {
+            if min == max {
+                min
+            } else {
+                min + self.up_to(max - min)
+            }
+        };
+        Size {
+            rows: side(min.rows, max.rows),
+            cols: side(min.cols, max.cols),
+        }
     }
 
     fn up_to(&mut self, most: u32) -> u32 {

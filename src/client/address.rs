@@ -31,9 +31,13 @@ impl Address {
             authority(rest).map(Self::Https)
         } else {
             // The whole text is tried too, since a host may be called `dns`.
-            let rests = GRPC_SCHEMES.iter().filter_map(|scheme| text.strip_prefix(scheme));
+            let rests = GRPC_SCHEMES
+                .iter()
+                .filter_map(|scheme| text.strip_prefix(scheme));
             let mut authorities = rests.chain([text]).filter_map(authority);
-            authorities.find(|authority| authority.port().is_some()).map(Self::Bare)
+            authorities
+                .find(|authority| authority.port().is_some())
+                .map(Self::Bare)
         }
     }
 }
@@ -42,7 +46,9 @@ impl Address {
 fn authority(text: &str) -> Option<Authority> {
     let authority: Authority = text.strip_suffix('/').unwrap_or(text).parse().ok()?;
     let host = authority.host();
-    let plain = authority.port_u16().map_or_else(|| host.into(), |port| format!("{host}:{port}"));
+    let plain = authority
+        .port_u16()
+        .map_or_else(|| host.into(), |port| format!("{host}:{port}"));
     (!host.is_empty() && authority == plain).then_some(authority)
 }
 
@@ -66,7 +72,10 @@ impl FromStr for AddressList {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let list = text.split(',').map(|part| Address::parse(part.trim()).ok_or(part)).collect();
+        let list = text
+            .split(',')
+            .map(|part| Address::parse(part.trim()).ok_or(part))
+            .collect();
         match (list, parse::unix_path(text)) {
             (Ok(addresses), _) => Ok(Self(addresses)),
             // A comma that no address follows is part of the path.
@@ -81,6 +90,13 @@ impl FromStr for AddressList {
 
 impl fmt::Display for AddressList {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.0.iter().map(Address::to_string).collect::<Vec<_>>().join(","))
+        out.write_str(
+            &self
+                .0
+                .iter()
+                .map(Address::to_string)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
     }
 }

@@ -20,7 +20,11 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn new(limit: Duration) -> Self {
-        Self { limit, give_up_at: None, failures: 0 }
+        Self {
+            limit,
+            give_up_at: None,
+            failures: 0,
+        }
     }
 
     pub fn note_progress(&mut self) {
@@ -36,7 +40,9 @@ impl Backoff {
             _ => return Err(error),
         };
         let now = Instant::now();
-        let give_up_at = *self.give_up_at.get_or_insert(now + self.limit.saturating_sub(silence));
+        let give_up_at = *self
+            .give_up_at
+            .get_or_insert(now + self.limit.saturating_sub(silence));
         let mut left = give_up_at.saturating_duration_since(now);
         // A call may have ended only because we kept it waiting, so it is always tried once more.
         if self.failures == 0 && silence.is_zero() {
@@ -56,6 +62,8 @@ impl Backoff {
 
     fn jittered_delay(&self) -> Duration {
         let longest = FIRST_DELAY * (1 << self.failures.min(16));
-        longest.min(LONGEST_DELAY).mul_f64(0.5 + fastrand::f64() / 2.0)
+        longest
+            .min(LONGEST_DELAY)
+            .mul_f64(0.5 + fastrand::f64() / 2.0)
     }
 }

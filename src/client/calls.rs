@@ -44,20 +44,30 @@ impl Client {
         let (metadata, timeout) = (target.metadata.clone(), target.timeout);
         // `Replica` does any TLS itself, because `Monitored` has to see the plain frames.
         let endpoint = Endpoint::from_static("http://localhost")
-            .origin(replica.origin().parse().expect("a scheme and an authority make a URI"))
+            .origin(
+                replica
+                    .origin()
+                    .parse()
+                    .expect("a scheme and an authority make a URI"),
+            )
             .initial_connection_window_size(CONNECTION_WINDOW)
             .initial_stream_window_size(STREAM_WINDOW)
             .http2_keep_alive_interval(PING_AFTER)
             // hyper would give up on a ping that is queued behind an upload. `Monitored` does not.
             .keep_alive_timeout(YEAR);
-        let seen = Arc::new(Mutex::new(Seen { last_progress: Instant::now(), mismatch: None }));
+        let seen = Arc::new(Mutex::new(Seen {
+            last_progress: Instant::now(),
+            mismatch: None,
+        }));
         let (shared, mut dialled) = (seen.clone(), false);
         let channel = endpoint.connect_with_connector_lazy(service_fn(move |_| {
             let dialling = replica.clone().dial(mem::replace(&mut dialled, true));
             let seen = shared.clone();
             async move {
                 let too_slow = |_| io::Error::other("timed out while connecting");
-                let socket = time::timeout(DEAD_AFTER, dialling).await.map_err(too_slow)??;
+                let socket = time::timeout(DEAD_AFTER, dialling)
+                    .await
+                    .map_err(too_slow)??;
                 io::Result::Ok(TokioIo::new(Monitored::new(socket, seen)))
             }
         }));
@@ -65,20 +75,31 @@ impl Client {
             request.headers_mut().extend(metadata.clone());
             request
         });
-        Self { transport: Transport::new(with_metadata.map_response(sanitize)), timeout, seen }
+        Self {
+            transport: Transport::new(with_metadata.map_response(sanitize)),
+            timeout,
+            seen,
+        }
     }
 
     pub(super) async fn info(&self) -> CallResult<pb::GetInfoResponse> {
-        self.reply(self.stub().get_info(pb::GetInfoRequest {})).await
+        self.reply(self.stub().get_info(pb::GetInfoRequest {}))
+            .await
     }
 
     pub(super) async fn health(&self) -> CallResult<ServingStatus> {
         let mut stub = HealthClient::new(self.transport.clone());
-        Ok(self.reply(stub.check(HealthCheckRequest::default())).await?.status())
+        Ok(self
+            .reply(stub.check(HealthCheckRequest::default()))
+            .await?
+            .status())
     }
 
     pub(super) async fn limits(&self) -> CallResult<pb::Limits> {
-        self.info().await?.limits.ok_or_else(|| CallError::broken_contract("reported no limits"))
+        self.info()
+            .await?
+            .limits
+            .ok_or_else(|| CallError::broken_contract("reported no limits"))
     }
 
     pub(super) fn stub(&self) -> pb::DungeonServiceClient<Transport> {
@@ -95,7 +116,13 @@ impl Client {
             Ok(reply) => return Ok(reply.into_inner()),
             Err(status) => status,
         };
-        if let Some(why) = self.seen.lock().mismatch.take().filter(|_| status.source().is_some()) {
+        if let Some(why) = self
+            .seen
+            .lock()
+            .mismatch
+            .take()
+            .filter(|_| status.source().is_some())
+        {
             status = Status::unavailable(&why);
             status.set_source(Arc::new(io::Error::other(why)));
         }

@@ -29,7 +29,12 @@ pub enum CallError {
     Silence(Duration),
     /// A batch gave up, after the calls that held this grid kept breaking.
     #[error("stuck on {name}, which has {rows} x {cols} cells: {cause}")]
-    Stuck { name: String, rows: usize, cols: usize, cause: Box<CallError> },
+    Stuck {
+        name: String,
+        rows: usize,
+        cols: usize,
+        cause: Box<CallError>,
+    },
 }
 
 impl CallError {
@@ -40,8 +45,10 @@ impl CallError {
     /// One error for the failures of all replicas. It lists them, and is retried as the most
     /// telling one would be.
     pub(super) fn of_all(failures: Vec<(String, Self)>) -> Self {
-        let list: Vec<_> =
-            failures.iter().map(|(name, error)| format!("{name}: {error}")).collect();
+        let list: Vec<_> = failures
+            .iter()
+            .map(|(name, error)| format!("{name}: {error}"))
+            .collect();
         let telling = |error: &Self| (error.is_from_server(), matches!(error, Self::Status(_)));
         let is_permanent = failures.iter().all(|(_, error)| error.is_permanent());
         let errors = failures.into_iter().map(|(_, error)| error);
@@ -66,7 +73,9 @@ impl CallError {
     /// Whether another attempt might succeed.
     pub(super) fn is_transient(&self) -> bool {
         use Code::*;
-        let Self::Status(status) = self else { return matches!(self, Self::Silence(_)) };
+        let Self::Status(status) = self else {
+            return matches!(self, Self::Silence(_));
+        };
         // tonic reports a broken connection as any of these.
         let broken = matches!(status.code(), Unavailable | Unknown | Cancelled | Internal);
         // The message was too large for a proxy, or was made for the limits of another replica.
@@ -82,7 +91,9 @@ impl CallError {
 
     /// Whether the server's certificate is of a kind that will never be accepted.
     fn is_permanent(&self) -> bool {
-        let Self::Status(status) = self else { return false };
+        let Self::Status(status) = self else {
+            return false;
+        };
         let causes = iter::successors(status.source(), |&error| error.source());
         let mut kinds = causes.filter_map(|cause| cause.downcast_ref().map(io::Error::kind));
         kinds.any(|kind| kind == io::ErrorKind::Unsupported)
@@ -93,7 +104,10 @@ impl CallError {
     pub(super) fn blaming_grid_for(self, codes: &[Code]) -> Self {
         match &self {
             Self::Status(status) if codes.contains(&status.code()) => match reason(status) {
-                Some(reason) => Self::Grid(Rejection { reason, message: status.message().into() }),
+                Some(reason) => Self::Grid(Rejection {
+                    reason,
+                    message: status.message().into(),
+                }),
                 None => self,
             },
             _ => self,

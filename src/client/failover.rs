@@ -42,10 +42,20 @@ impl Target {
         metadata: HeaderMap,
         timeout: Duration,
     ) -> Self {
-        let server = |address| Replica { address, ip: None, tls: tls.clone() };
+        let server = |address| Replica {
+            address,
+            ip: None,
+            tls: tls.clone(),
+        };
         let servers = addresses.0.iter().cloned().map(server).collect();
         let (name, last_used) = (addresses.to_string(), RefCell::default());
-        Self { name, timeout, servers, metadata, last_used }
+        Self {
+            name,
+            timeout,
+            servers,
+            metadata,
+            last_used,
+        }
     }
 
     pub async fn info(&self) -> CallResult<pb::GetInfoResponse> {
@@ -62,7 +72,10 @@ impl Target {
                 Err(Status::unavailable(status.as_str_name()).into())
             }
         });
-        serving.await.map(|(status, _)| status).or_else(|error| unwell.get().ok_or(error))
+        serving
+            .await
+            .map(|(status, _)| status)
+            .or_else(|error| unwell.get().ok_or(error))
     }
 
     /// The replicas to spread connections over. Those that cannot be reached are reported and
@@ -93,7 +106,9 @@ impl Target {
 
     /// Connects to the first replica that tells its limits.
     pub(super) async fn connect(&self, retry: &mut Retry) -> CallResult<(Client, pb::Limits)> {
-        let winner = self.race(async |client| client.limits().await.map(|it| (client, it))).await;
+        let winner = self
+            .race(async |client| client.limits().await.map(|it| (client, it)))
+            .await;
         retry.spares = winner.as_ref().ok().map(|&(_, spares)| spares);
         Ok(winner?.0)
     }
@@ -106,7 +121,10 @@ impl Target {
         let (mut asking, mut failures) = (FuturesUnordered::new(), Vec::new());
         while failures.len() < replicas.len() {
             asking.extend(unasked.next().map(|replica| async move {
-                (replica.to_string(), ask(Client::new(self, replica.clone())).await)
+                (
+                    replica.to_string(),
+                    ask(Client::new(self, replica.clone())).await,
+                )
             }));
             tokio::select! {
                 biased;
@@ -125,7 +143,10 @@ impl Target {
 
     /// Every replica, least recently used first. The one that has just failed thus comes last.
     async fn replicas(&self) -> Vec<Replica> {
-        let resolving = self.servers.iter().map(|server| server.resolve(self.timeout));
+        let resolving = self
+            .servers
+            .iter()
+            .map(|server| server.resolve(self.timeout));
         let mut replicas = join_all(resolving).await.concat();
         replicas.sort_by_cached_key(|it| self.last_used.borrow().get(&it.to_string()).copied());
         replicas

@@ -14,7 +14,11 @@ pub enum Source {
     /// It can be sent again and again without being copied.
     Memory(PackedGrid),
     /// It is read some rows at a time.
-    File { rows: usize, cols: usize, read: Box<ReadRows> },
+    File {
+        rows: usize,
+        cols: usize,
+        read: Box<ReadRows>,
+    },
 }
 
 impl Source {
@@ -57,13 +61,21 @@ impl Source {
 /// Cuts `0..rows` into runs of at most `height` rows, but at least one.
 pub fn runs(rows: usize, height: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
     let height = height.max(1);
-    (0..rows).step_by(height).map(move |top| top..rows.min(top + height))
+    (0..rows)
+        .step_by(height)
+        .map(move |top| top..rows.min(top + height))
 }
 
 /// The row and column of each room on a route, from 0.
 pub fn rooms(moves: &str) -> impl Iterator<Item = (usize, usize)> {
     let mut moves = moves.bytes();
     iter::successors(Some((0, 0)), move |&(row, col)| {
-        moves.next().map(|step| if step == b'R' { (row, col + 1) } else { (row + 1, col) })
+        moves.next().map(|step| {
+            if step == b'R' {
+                (row, col + 1)
+            } else {
+                (row + 1, col)
+            }
+        })
     })
 }

@@ -51,7 +51,14 @@ pub struct Monitored<S> {
 impl<S> Monitored<S> {
     pub fn new(socket: S, seen: Arc<Mutex<Seen>>) -> Self {
         let (dead, incoming) = (Box::pin(sleep(DEAD_AFTER)), FrameCursor::default());
-        Self { socket, seen, dead, write_blocked: false, has_read: false, incoming }
+        Self {
+            socket,
+            seen,
+            dead,
+            write_blocked: false,
+            has_read: false,
+            incoming,
+        }
     }
 
     fn note_life(&mut self, is_progress: bool) {
@@ -124,12 +131,20 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Monitored<S> {
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let flushed = Pin::new(&mut self.socket).poll_flush(context);
-        if flushed.is_pending() { self.poll_dead(context) } else { flushed }
+        if flushed.is_pending() {
+            self.poll_dead(context)
+        } else {
+            flushed
+        }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let closed = Pin::new(&mut self.socket).poll_shutdown(context);
-        if closed.is_pending() { self.poll_dead(context) } else { closed }
+        if closed.is_pending() {
+            self.poll_dead(context)
+        } else {
+            closed
+        }
     }
 }
 
@@ -157,8 +172,13 @@ mod tests {
     const DATA: &[u8] = b"\0\0\x11\0\0\0\0\0\x01\0\0\x08\x06\0\0\0\0\0pingping";
 
     fn pair() -> (Monitored<DuplexStream>, DuplexStream) {
-        let ((near, far), seen) =
-            (duplex(100), Seen { last_progress: Instant::now(), mismatch: None });
+        let ((near, far), seen) = (
+            duplex(100),
+            Seen {
+                last_progress: Instant::now(),
+                mismatch: None,
+            },
+        );
         (Monitored::new(near, Arc::new(seen.into())), far)
     }
 
@@ -187,7 +207,10 @@ mod tests {
             far.write_all(PING).await.unwrap();
             near.read_exact(&mut [0; PING.len()]).await.unwrap();
         }
-        assert_eq!(near.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        assert_eq!(
+            near.read_u8().await.unwrap_err().kind(),
+            io::ErrorKind::TimedOut
+        );
         assert_eq!(start.elapsed(), 3 * PING_AFTER + DEAD_AFTER);
         assert_eq!(near.seen.lock().last_progress, start);
     }
@@ -196,8 +219,14 @@ mod tests {
     async fn writes_that_a_buffer_takes_do_not_hide_a_dead_peer() {
         let ((mut near, _far), start) = (pair(), Instant::now());
         sleep(PING_AFTER).await;
-        assert_eq!(near.write_all(&[0; 101]).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
-        assert_eq!((start.elapsed(), near.seen.lock().last_progress), (DEAD_AFTER, start));
+        assert_eq!(
+            near.write_all(&[0; 101]).await.unwrap_err().kind(),
+            io::ErrorKind::TimedOut
+        );
+        assert_eq!(
+            (start.elapsed(), near.seen.lock().last_progress),
+            (DEAD_AFTER, start)
+        );
     }
 
     #[tokio::test(start_paused = true)]

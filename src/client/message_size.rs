@@ -31,7 +31,11 @@ pub struct MessageSize {
 
 impl MessageSize {
     pub fn full() -> Self {
-        Self { step: 0, changed_at: Instant::now(), breaks: 0 }
+        Self {
+            step: 0,
+            changed_at: Instant::now(),
+            breaks: 0,
+        }
     }
 
     pub fn is_reduced(self) -> bool {
@@ -64,7 +68,9 @@ impl MessageSize {
 
     /// The grid, if it is in memory and is to be sent in one message.
     pub fn whole<'a>(self, source: &'a Source, limits: &pb::Limits) -> Option<&'a PackedGrid> {
-        let Source::Memory(grid) = source else { return None };
+        let Source::Memory(grid) = source else {
+            return None;
+        };
         let bytes = grid.cells.len() + ENVELOPE;
         let too_large = self.is_reduced() && bytes > SIZES[self.step].max(SMALL_GRID);
         (bytes as u64 <= limits.max_message_bytes && !too_large).then_some(grid)

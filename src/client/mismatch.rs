@@ -11,7 +11,12 @@ pub fn of_first_byte(read: io::Result<Option<u8>>) -> Option<String> {
         Ok(Some(0x15 | 0x16)) => "the server speaks TLS; give --ca-cert, or an https:// address",
         Ok(Some(b'H')) => "the server speaks HTTP/1, so this is likely its admin port",
         Ok(Some(_)) => "the server does not speak HTTP/2; check the address",
-        Err(it) if !matches!(it.kind(), ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) => {
+        Err(it)
+            if !matches!(
+                it.kind(),
+                ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof
+            ) =>
+        {
             return Some(it.to_string());
         }
         Ok(None) | Err(_) => {

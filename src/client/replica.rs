@@ -29,7 +29,10 @@ pub struct Replica {
 impl Replica {
     /// A replica for each address of its name. A name with none is kept, and dialling it says why.
     pub async fn resolve(&self, limit: Duration) -> Vec<Self> {
-        let at = |ip| Self { ip: Some(ip), ..self.clone() };
+        let at = |ip| Self {
+            ip: Some(ip),
+            ..self.clone()
+        };
         match timeout(limit, lookup(&self.address)).await {
             Ok(Ok(ips)) if !ips.is_empty() => ips.into_iter().map(at).collect(),
             _ => vec![self.clone()],
@@ -56,21 +59,28 @@ impl Replica {
                 Box::new(dial_tcp(&ips).await?)
             }
         };
-        let Some(tls) = self.tls else { return Ok(socket) };
+        let Some(tls) = self.tls else {
+            return Ok(socket);
+        };
         // The certificate must hold the name that was given, whichever address was dialled.
         let name = ServerName::try_from(host(&self.address)).map_err(io::Error::other)?;
         let socket = TlsConnector::from(tls).connect(name, socket).await;
         let socket = socket.map_err(mismatch::of_handshake)?;
         match socket.get_ref().1.alpn_protocol() {
             Some(b"h2") => Ok(Box::new(socket)),
-            _ => Err(io::Error::other("the server does not offer HTTP/2 over TLS")),
+            _ => Err(io::Error::other(
+                "the server does not offer HTTP/2 over TLS",
+            )),
         }
     }
 }
 
 impl fmt::Display for Replica {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.ip.filter(|ip| authority(&self.address) != ip.to_string()) {
+        match self
+            .ip
+            .filter(|ip| authority(&self.address) != ip.to_string())
+        {
             Some(ip) => write!(out, "{} at {}", self.address, ip.ip()),
             None => self.address.fmt(out),
         }
@@ -97,7 +107,10 @@ async fn lookup(address: &Address) -> io::Result<Vec<SocketAddr>> {
     };
     let port = authority(address).port_u16().unwrap_or(default_port);
     let mut seen = HashSet::new();
-    Ok(lookup_host((host(address), port)).await?.filter(|&ip| seen.insert(ip)).collect())
+    Ok(lookup_host((host(address), port))
+        .await?
+        .filter(|&ip| seen.insert(ip))
+        .collect())
 }
 
 async fn dial_tcp(ips: &[SocketAddr]) -> io::Result<TcpStream> {

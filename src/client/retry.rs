@@ -17,7 +17,12 @@ impl Retry {
     /// It gives up after `limit` without progress.
     pub fn new(limit: Duration) -> Self {
         let (backoff, message_size) = (Backoff::new(limit), MessageSize::full());
-        Self { backoff, message_size, spares: None, rows_uploaded: 0 }
+        Self {
+            backoff,
+            message_size,
+            spares: None,
+            rows_uploaded: 0,
+        }
     }
 
     pub fn note_answer(&mut self) {
@@ -61,7 +66,9 @@ mod tests {
     fn overloaded(pushback: &str) -> CallError {
         let info = ErrorDetails::with_error_info("OVERLOADED", pb::ERROR_DOMAIN, []);
         let mut status = Status::with_error_details(Code::Unavailable, "busy", info);
-        status.metadata_mut().insert(grpc::PUSHBACK, pushback.parse().unwrap());
+        status
+            .metadata_mut()
+            .insert(grpc::PUSHBACK, pushback.parse().unwrap());
         status.into()
     }
 
@@ -76,18 +83,29 @@ mod tests {
     }
 
     fn message_bytes(retry: &Retry) -> usize {
-        retry.message_size.bytes(&pb::Limits { max_message_bytes: 1 << 24, ..<_>::default() })
+        retry.message_size.bytes(&pb::Limits {
+            max_message_bytes: 1 << 24,
+            ..<_>::default()
+        })
     }
 
     #[tokio::test(start_paused = true)]
     async fn delays_double_up_to_a_cap_and_end_at_the_limit() {
         let delays = delays(&mut Retry::new(60 * SECOND), broken).await;
         assert_eq!(delays.iter().sum::<Duration>(), 60 * SECOND);
-        let longest = [20, 40, 80, 160, 320, 640, 1280].into_iter().chain([2000; 60]);
+        let longest = [20, 40, 80, 160, 320, 640, 1280]
+            .into_iter()
+            .chain([2000; 60]);
         for (delay, longest) in delays[..delays.len() - 1].iter().zip(longest) {
-            assert!((longest / 2..=longest).contains(&delay.as_millis()), "{delays:?}");
+            assert!(
+                (longest / 2..=longest).contains(&delay.as_millis()),
+                "{delays:?}"
+            );
         }
-        assert!(delays[7..20].iter().any(|delay| *delay != delays[7]), "no jitter in {delays:?}");
+        assert!(
+            delays[7..20].iter().any(|delay| *delay != delays[7]),
+            "no jitter in {delays:?}"
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -95,7 +113,10 @@ mod tests {
         let mut retry = Retry::new(5 * SECOND);
         for _ in 0..2 {
             sleep(100 * SECOND).await;
-            assert_eq!(delays(&mut retry, broken).await.iter().sum::<Duration>(), 5 * SECOND);
+            assert_eq!(
+                delays(&mut retry, broken).await.iter().sum::<Duration>(),
+                5 * SECOND
+            );
             retry.note_answer();
         }
     }
@@ -110,8 +131,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn with_no_time_at_all_a_call_is_still_tried_once_more() {
-        assert_eq!(delays(&mut Retry::new(Duration::ZERO), broken).await.len(), 1);
-        assert_eq!(delays(&mut Retry::new(Duration::ZERO), || overloaded("1000")).await, [SECOND]);
+        assert_eq!(
+            delays(&mut Retry::new(Duration::ZERO), broken).await.len(),
+            1
+        );
+        assert_eq!(
+            delays(&mut Retry::new(Duration::ZERO), || overloaded("1000")).await,
+            [SECOND]
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -142,7 +169,11 @@ mod tests {
         let mut retry = Retry::new(SECOND);
         for (rows, is_progress) in [(10, true), (10, false), (4, false), (11, true)] {
             retry.note_upload(rows);
-            assert_eq!(!delays(&mut retry, broken).await.is_empty(), is_progress, "{rows}");
+            assert_eq!(
+                !delays(&mut retry, broken).await.is_empty(),
+                is_progress,
+                "{rows}"
+            );
         }
     }
 
@@ -168,6 +199,9 @@ mod tests {
         retry.note_answer();
         retry.spares = Some(0);
         delays(&mut retry, || overloaded("100")).await;
-        assert_eq!((message_bytes(&retry), retry.message_size.is_stuck()), (1 << 20, false));
+        assert_eq!(
+            (message_bytes(&retry), retry.message_size.is_stuck()),
+            (1 << 20, false)
+        );
     }
 }

@@ -34,7 +34,14 @@ impl Target {
         loop {
             let attempt = async {
                 let (client, limits) = &self.connect(&mut retry).await?;
-                Attempt { client, limits, source, wanted }.solve(&mut retry).await
+                Attempt {
+                    client,
+                    limits,
+                    source,
+                    wanted,
+                }
+                .solve(&mut retry)
+                .await
             };
             match attempt.await {
                 Err(error) => retry.wait(error).await?,
@@ -55,8 +62,16 @@ pub struct Attempt<'a> {
 impl Attempt<'_> {
     /// Tells `retry` how far an upload gets.
     pub async fn solve(&self, retry: &mut Retry) -> CallResult<pb::Solution> {
-        let Self { limits, source, wanted, .. } = *self;
-        let loaded = wanted.table.then(|| load_for_table(source, limits)).transpose()?;
+        let Self {
+            limits,
+            source,
+            wanted,
+            ..
+        } = *self;
+        let loaded = wanted
+            .table
+            .then(|| load_for_table(source, limits))
+            .transpose()?;
         let solution = match loaded.as_ref().or(retry.message_size.whole(source, limits)) {
             Some(grid) => self.solve_whole(grid).await,
             None => self.solve_in_bands(retry).await,
@@ -64,9 +79,15 @@ impl Attempt<'_> {
         let grid_codes = [Code::InvalidArgument, Code::ResourceExhausted];
         let solution = solution.map_err(|error| error.blaming_grid_for(&grid_codes))?;
         let Some(mut solution) = solution.filter(|it| answers(it, source.shape(), wanted)) else {
-            return Err(CallError::broken_contract("sent an answer that does not fit the grid"));
+            return Err(CallError::broken_contract(
+                "sent an answer that does not fit the grid",
+            ));
         };
-        if let Some(route) = solution.route.as_mut().filter(|route| route.health.is_empty()) {
+        if let Some(route) = solution
+            .route
+            .as_mut()
+            .filter(|route| route.health.is_empty())
+        {
             route.health = source.health(solution.min_health, &route.moves)?;
         }
         Ok(solution)
@@ -74,17 +95,34 @@ impl Attempt<'_> {
 
     async fn solve_whole(&self, grid: &PackedGrid) -> CallResult<Option<pb::Solution>> {
         let request = pb::SolveRequest {
-            grid: Some(pb::Grid { rows: Vec::new(), packed: Some(grid.clone()) }),
+            grid: Some(pb::Grid {
+                rows: Vec::new(),
+                packed: Some(grid.clone()),
+            }),
             with_route: self.wanted.route,
             with_table: self.wanted.table,
         };
-        Ok(self.client.reply(self.client.stub().solve(request)).await?.solution)
+        Ok(self
+            .client
+            .reply(self.client.stub().solve(request))
+            .await?
+            .solution)
     }
 
     async fn solve_in_bands(&self, retry: &mut Retry) -> CallResult<Option<pb::Solution>> {
         let (rows, cols) = self.source.shape();
-        check(format!("the grid has {cols} columns"), cols, self.limits.max_cols, " (--max-cols)")?;
-        check(format!("the grid has {rows} rows"), rows, u32::MAX.into(), "")?;
+        check(
+            format!("the grid has {cols} columns"),
+            cols,
+            self.limits.max_cols,
+            " (--max-cols)",
+        )?;
+        check(
+            format!("the grid has {rows} rows"),
+            rows,
+            u32::MAX.into(),
+            "",
+        )?;
         let (bands, outgoing) = mpsc::channel(4);
         let upload = async {
             self.upload(bands, retry).await?;
@@ -103,7 +141,10 @@ impl Attempt<'_> {
     /// Sends the bands from the bottom up, until the last or until the call is over.
     async fn upload(&self, bands: mpsc::Sender<Band>, retry: &mut Retry) -> CallResult<()> {
         let total_rows = self.source.shape().0;
-        let band_bytes = retry.message_size.bytes(self.limits).saturating_sub(ENVELOPE);
+        let band_bytes = retry
+            .message_size
+            .bytes(self.limits)
+            .saturating_sub(ENVELOPE);
         for slab_rows in self.source.slabs().rev() {
             let slab = self.source.read(slab_rows.clone())?;
             check_fits("one row", slab.row_bytes(), self.limits)?;
@@ -115,7 +156,11 @@ impl Attempt<'_> {
                     band: Some(slab.band(rows)),
                     with_route: self.wanted.route,
                 };
-                match self.client.unless_silent(Instant::now(), bands.send(band)).await? {
+                match self
+                    .client
+                    .unless_silent(Instant::now(), bands.send(band))
+                    .await?
+                {
                     Ok(()) => retry.note_upload(total_rows - first_row),
                     Err(_call_is_over) => return Ok(()),
                 }
@@ -129,7 +174,12 @@ impl Attempt<'_> {
 fn load_for_table(source: &Source, limits: &pb::Limits) -> CallResult<PackedGrid> {
     let (rows, cols) = source.shape();
     let fault = format!("the table has {} cells", rows * cols);
-    check(fault, rows * cols, limits.max_table_cells, " (--max-table-cells)")?;
+    check(
+        fault,
+        rows * cols,
+        limits.max_table_cells,
+        " (--max-table-cells)",
+    )?;
     let grid = source.read(0..rows)?;
     check_fits("a grid whose table is asked for", grid.cells.len(), limits)?;
     Ok(grid)
@@ -138,7 +188,12 @@ fn load_for_table(source: &Source, limits: &pb::Limits) -> CallResult<PackedGrid
 fn check_fits(what: &str, cell_bytes: usize, limits: &pb::Limits) -> CallResult<()> {
     let bytes = cell_bytes + ENVELOPE;
     let fault = format!("{what} needs a message of {bytes} bytes");
-    check(fault, bytes, limits.max_message_bytes, " (--max-message-bytes)")
+    check(
+        fault,
+        bytes,
+        limits.max_message_bytes,
+        " (--max-message-bytes)",
+    )
 }
 
 /// Refuses what the server would refuse, before it is read or sent.
@@ -147,7 +202,10 @@ fn check(fault: String, found: usize, most: u64, flag: &str) -> CallResult<()> {
         return Ok(());
     }
     let message = format!("{fault}; the limit is {most}{flag}");
-    Err(CallError::Grid(Rejection { reason: Reason::LimitExceeded.to_string(), message }))
+    Err(CallError::Grid(Rejection {
+        reason: Reason::LimitExceeded.to_string(),
+        message,
+    }))
 }
 
 /// Whether a solution has the parts that were asked for, in the grid's shape.

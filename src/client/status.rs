@@ -25,11 +25,24 @@ fn sanitize_fields(fields: &mut HeaderMap) {
         *message = encoded.try_into().expect("it is printable ASCII");
     }
     let details = fields.remove(Status::GRPC_STATUS_DETAILS);
-    fields.extend(details.and_then(first_base64).map(|it| (Status::GRPC_STATUS_DETAILS, it)));
+    fields.extend(
+        details
+            .and_then(first_base64)
+            .map(|it| (Status::GRPC_STATUS_DETAILS, it)),
+    );
 }
 
 /// A proxy may join the values of a repeated field with commas.
 fn first_base64(values: HeaderValue) -> Option<HeaderValue> {
-    let first = values.to_str().ok()?.split(',').next()?.trim().trim_end_matches('=');
-    BASE64_STANDARD_NO_PAD.decode(first).ok().and(first.parse().ok())
+    let first = values
+        .to_str()
+        .ok()?
+        .split(',')
+        .next()?
+        .trim()
+        .trim_end_matches('=');
+    BASE64_STANDARD_NO_PAD
+        .decode(first)
+        .ok()
+        .and(first.parse().ok())
 }

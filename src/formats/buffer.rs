@@ -27,7 +27,16 @@ impl Buffer {
     pub fn new(stream: Stream) -> Self {
         let (buffer, place) = (Vec::new(), Place::START);
         let (ended, after_return) = (false, false);
-        Self { stream, buffer, start: 0, end: 0, ended, postponed: None, after_return, place }
+        Self {
+            stream,
+            buffer,
+            start: 0,
+            end: 0,
+            ended,
+            postponed: None,
+            after_return,
+            place,
+        }
     }
 
     pub fn held(&self) -> &[u8] {
@@ -59,7 +68,9 @@ impl Buffer {
             // Growing a large text by copies would take several times its size. Room that is only
             // reserved takes no memory.
             if room.end > 1 << 20 {
-                let _ = self.buffer.try_reserve_exact(MAX_BYTES + 1 - self.buffer.len());
+                let _ = self
+                    .buffer
+                    .try_reserve_exact(MAX_BYTES + 1 - self.buffer.len());
             }
             self.buffer.try_reserve(room.end - self.buffer.len())?;
             self.buffer.resize(room.end, 0);

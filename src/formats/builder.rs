@@ -28,7 +28,10 @@ impl Builder {
 
     /// How many cells have come.
     pub fn count(&self) -> usize {
-        self.packed.as_ref().map_or(0, |packed| packed.as_grid().cols()) + self.cells.len()
+        self.packed
+            .as_ref()
+            .map_or(0, |packed| packed.as_grid().cols())
+            + self.cells.len()
     }
 
     pub fn cell(&self, row: usize, col: usize) -> i32 {
@@ -46,10 +49,18 @@ impl Builder {
         if self.rows == 1 {
             self.cols = found;
         } else if found != self.cols {
-            let error = GridError::Ragged { row: self.rows, found, expected: self.cols };
+            let error = GridError::Ragged {
+                row: self.rows,
+                found,
+                expected: self.cols,
+            };
             return Err(ErrorAtOffset::new(RaggedGrid, at, error.to_string()));
         }
-        if self.cells.len() >= PACK_AFTER { self.pack(at) } else { Ok(()) }
+        if self.cells.len() >= PACK_AFTER {
+            self.pack(at)
+        } else {
+            Ok(())
+        }
     }
 
     /// Packs the grid that began at offset `at`.
@@ -58,9 +69,12 @@ impl Builder {
             self.pack(at)?;
         }
         let grid = match self.packed.take() {
-            Some(all) => {
-                GridBuf::packed(self.rows, self.cols, all.as_grid().cell_type(), all.into_bytes())
-            }
+            Some(all) => GridBuf::packed(
+                self.rows,
+                self.cols,
+                all.as_grid().cell_type(),
+                all.into_bytes(),
+            ),
             None => GridBuf::from_cells(self.rows, self.cols, &self.cells),
         };
         grid.map_err(|error| ErrorAtOffset::new(EmptyGrid, at, error.to_string()))
@@ -84,7 +98,10 @@ impl Builder {
 
 /// Joins two rows end to end, in the wider of their cell types.
 fn join(left: GridBuf, right: Grid<'_>) -> Result<GridBuf, TryReserveError> {
-    let (cols, left_type) = (left.as_grid().cols() + right.cols(), left.as_grid().cell_type());
+    let (cols, left_type) = (
+        left.as_grid().cols() + right.cols(),
+        left.as_grid().cell_type(),
+    );
     let cell_type = std::cmp::max_by_key(left_type, right.cell_type(), |it| it.size());
     let append = |mut bytes: Vec<u8>, row: Grid<'_>| {
         bytes.try_reserve(cols * cell_type.size() - bytes.len())?;

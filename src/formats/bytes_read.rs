@@ -27,6 +27,8 @@ pub struct Counting<R>(R, BytesRead);
 
 impl<R: Read> Read for Counting<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| self.1.set(self.1.get() + count as u64))
+        self.0
+            .read(buffer)
+            .inspect(|&count| self.1.set(self.1.get() + count as u64))
     }
 }

@@ -22,8 +22,15 @@ impl Columns {
     }
 
     pub(super) fn grid_names(&self) -> impl Iterator<Item = &str> {
-        let usual: &[&str] = if self.grid.is_some() { &[] } else { &["grid", "dungeon"] };
-        let usual = usual.iter().copied().filter(|&name| self.id.as_deref() != Some(name));
+        let usual: &[&str] = if self.grid.is_some() {
+            &[]
+        } else {
+            &["grid", "dungeon"]
+        };
+        let usual = usual
+            .iter()
+            .copied()
+            .filter(|&name| self.id.as_deref() != Some(name));
         self.grid.as_deref().into_iter().chain(usual)
     }
 
@@ -36,7 +43,11 @@ impl Columns {
         &self,
         names: &[impl AsRef<str>],
     ) -> Result<(usize, Option<usize>), ReadError> {
-        let grid = place(names, &self.grid_names().collect::<Vec<_>>(), "--grid-column")?;
+        let grid = place(
+            names,
+            &self.grid_names().collect::<Vec<_>>(),
+            "--grid-column",
+        )?;
         match place(names, &[self.id_name()], "--id-column") {
             Err(error) if error.reason != AmbiguousInput && !self.needs_id() => Ok((grid, None)),
             id => Ok((grid, Some(id?))),
@@ -51,15 +62,25 @@ fn place(names: &[impl AsRef<str>], wanted: &[&str], flag: &str) -> Result<usize
         (0..names.len()).filter(is_wanted).collect()
     };
     let exact = matching(|left, right| left == right);
-    let found = if exact.is_empty() { matching(str::eq_ignore_ascii_case) } else { exact };
+    let found = if exact.is_empty() {
+        matching(str::eq_ignore_ascii_case)
+    } else {
+        exact
+    };
     let message = |problem| {
         let wanted = wanted.iter().map(quote).collect::<Vec<_>>().join(" or ");
-        format!("{problem} named {wanted} among {}; choose one with {flag}", listed(names))
+        format!(
+            "{problem} named {wanted} among {}; choose one with {flag}",
+            listed(names)
+        )
     };
     match found[..] {
         [] => Err(ReadError::malformed(message("there is no column"))),
         [at] => Ok(at),
-        _ => Err(ReadError::binary(AmbiguousInput, message("there are several columns"))),
+        _ => Err(ReadError::binary(
+            AmbiguousInput,
+            message("there are several columns"),
+        )),
     }
 }
 

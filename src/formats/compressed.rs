@@ -11,7 +11,9 @@ use super::{Entries, MAX_BYTES, Stream, buffer::READ_SIZE};
 
 /// Inflates through all the members.
 pub fn gzip(stream: Stream) -> Stream {
-    Box::new(Gzip(GzDecoder::new(Box::new(BufReader::with_capacity(READ_SIZE, stream)))))
+    Box::new(Gzip(GzDecoder::new(Box::new(BufReader::with_capacity(
+        READ_SIZE, stream,
+    )))))
 }
 
 pub fn zstd(stream: Stream) -> io::Result<Stream> {
@@ -28,7 +30,10 @@ pub fn limited(
     decoder: impl Read + Send + 'static,
     read: impl FnOnce(Stream) -> io::Result<Entries>,
 ) -> io::Result<Entries> {
-    let data = Inflated { what, state: Arc::new(Mutex::new((Ok(Box::new(decoder)), 0))) };
+    let data = Inflated {
+        what,
+        state: Arc::new(Mutex::new((Ok(Box::new(decoder)), 0))),
+    };
     let entries = read(Box::new(BufReader::with_capacity(READ_SIZE, data.clone())));
     let entries = entries.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
     Ok(Box::new((0..).zip(entries).map(move |(earlier, entry)| {
@@ -48,18 +53,29 @@ struct Inflated {
 impl Inflated {
     /// Damaged data can inflate to anything, so no cause is named before the checksum is known.
     fn explain(mut self, error: io::Error, unverified: u64) -> io::Error {
-        let Some(own) = error.get_ref().and_then(|it| it.downcast_ref::<ReadError>()) else {
+        let Some(own) = error
+            .get_ref()
+            .and_then(|it| it.downcast_ref::<ReadError>())
+        else {
             return error;
         };
         let cause = match io::copy(&mut self, &mut io::sink()).map_err(io::Error::downcast) {
             Ok(_) => return error,
             Err(Err(error)) => return error,
-            Err(Ok(ReadError { reason: LimitExceeded, .. })) => own.clone(),
+            Err(Ok(ReadError {
+                reason: LimitExceeded,
+                ..
+            })) => own.clone(),
             Err(Ok(cause)) => cause,
         };
         let note = format!("; the answers from it are unverified (the {unverified} before this)");
         let message = cause.message + if unverified > 0 { &note } else { "" };
-        ReadError { message, unverified, ..cause }.into()
+        ReadError {
+            message,
+            unverified,
+            ..cause
+        }
+        .into()
     }
 }
 
@@ -71,12 +87,17 @@ impl Read for Inflated {
             let message = format!("{what} inflates past the limit of {limit} MiB for one grid");
             return Err(ReadError::binary(LimitExceeded, message).into());
         }
-        let count = decoder.as_mut().map_err(|cause| cause.clone())?.read(buffer);
-        count.inspect(|count| *since_entry += count).or_else(|error| {
-            let cause: ReadError = corrupt(self.what, error).downcast()?;
-            *decoder = Err(cause.clone());
-            Err(cause.into())
-        })
+        let count = decoder
+            .as_mut()
+            .map_err(|cause| cause.clone())?
+            .read(buffer);
+        count
+            .inspect(|count| *since_entry += count)
+            .or_else(|error| {
+                let cause: ReadError = corrupt(self.what, error).downcast()?;
+                *decoder = Err(cause.clone());
+                Err(cause.into())
+            })
     }
 }
 
@@ -90,7 +111,10 @@ impl Read for Gzip {
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             } else if let [] | [0, ..] = rest.fill_buf()? {
-                let more = rest.bytes().find(|byte| !matches!(byte, Ok(0))).transpose()?;
+                let more = rest
+                    .bytes()
+                    .find(|byte| !matches!(byte, Ok(0)))
+                    .transpose()?;
                 return more.map_or(Ok(0), |_| Err(io::Error::other("it has a gap of zeros")));
             }
             let rest = mem::replace(rest, Box::new(io::empty()));

@@ -16,9 +16,16 @@ pub struct Splitter {
 
 impl Splitter {
     pub fn new(separator: u8) -> Self {
-        let parser =
-            ReaderBuilder::new().delimiter(separator).terminator(Terminator::Any(b'\n')).build();
-        Self { parser, fields: Vec::new(), next: 0..0, unused: [0; 256] }
+        let parser = ReaderBuilder::new()
+            .delimiter(separator)
+            .terminator(Terminator::Any(b'\n'))
+            .build();
+        Self {
+            parser,
+            fields: Vec::new(),
+            next: 0..0,
+            unused: [0; 256],
+        }
     }
 
     pub fn restart(&mut self) {
@@ -77,13 +84,25 @@ impl Splitter {
 
 /// The fields of one record. A space as the separator stands for a tab too.
 pub fn fields(record: &str, separator: u8) -> Vec<&str> {
-    let tab = if separator == b' ' { '\t' } else { separator.into() };
+    let tab = if separator == b' ' {
+        '\t'
+    } else {
+        separator.into()
+    };
     if !record.contains('"') {
         return record.split([separator.into(), tab]).collect();
     }
     let (record, mut splitter) = (record.trim_start_matches('\n'), Splitter::new(separator));
-    splitter.split(record.replace(tab, char::from(separator).encode_utf8(&mut [0])).as_bytes());
-    splitter.fields.into_iter().map(|field| &record[field]).collect()
+    splitter.split(
+        record
+            .replace(tab, char::from(separator).encode_utf8(&mut [0]))
+            .as_bytes(),
+    );
+    splitter
+        .fields
+        .into_iter()
+        .map(|field| &record[field])
+        .collect()
 }
 
 /// The lines of a text, of which those that a quoted field spans count as one.

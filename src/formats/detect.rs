@@ -53,7 +53,11 @@ fn decoded(mut head: Vec<u8>, stream: Stream) -> Stream {
     let is_utf16 = matches!(head[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);
     let stream = Cursor::new(head).chain(stream);
     if is_utf16 {
-        Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(stream))
+        Box::new(
+            DecodeReaderBytesBuilder::new()
+                .strip_bom(true)
+                .build(stream),
+        )
     } else {
         Box::new(stream)
     }
@@ -62,7 +66,9 @@ fn decoded(mut head: Vec<u8>, stream: Stream) -> Stream {
 /// Looks ahead without consuming anything. With `one_grid`, bare grids are left to the literal
 /// reader, which also takes the prose around them.
 pub fn is_json(input: &mut Buffer, columns: &Columns, one_grid: bool) -> io::Result<bool> {
-    let Some((first, byte)) = input.visible(0)? else { return Ok(true) };
+    let Some((first, byte)) = input.visible(0)? else {
+        return Ok(true);
+    };
     // In a batch, keys in the wrong quotes or in none get JSON's error rather than lose their `id`.
     let is_key = |(_, byte): (usize, u8)| {
         b"\"}".contains(&byte) || !one_grid && (byte.is_ascii_alphabetic() || byte == b'\'')

@@ -23,7 +23,11 @@ pub struct Entry {
 /// The cells of one grid: in memory, or left in a `.npy` file if they are many.
 pub enum Cells {
     Memory(GridBuf),
-    File { rows: usize, cols: usize, band: Box<ReadBand> },
+    File {
+        rows: usize,
+        cols: usize,
+        band: Box<ReadBand>,
+    },
 }
 
 /// Fetches some of a grid's rows, in the narrowest cell type that holds them.
@@ -31,7 +35,12 @@ type ReadBand = dyn Fn(Range<usize>) -> io::Result<Result<GridBuf, ReadError>> +
 
 impl Entry {
     pub fn new(id: Id, line: u64, grid: Result<GridBuf, ReadError>) -> Self {
-        Self { id, line, grid: grid.map(Cells::Memory), ends_input: false }
+        Self {
+            id,
+            line,
+            grid: grid.map(Cells::Memory),
+            ends_input: false,
+        }
     }
 }
 
@@ -46,7 +55,10 @@ pub fn until_error(entries: io::Result<Entries>) -> Entries {
         if !matches!(entry, Some(Ok(_))) {
             rest = None;
         }
-        let last = |it: ReadError| Entry { ends_input: true, ..Entry::new(None, it.line, Err(it)) };
+        let last = |it: ReadError| Entry {
+            ends_input: true,
+            ..Entry::new(None, it.line, Err(it))
+        };
         Some(entry?.or_else(|error| error.downcast().map(last)))
     }))
 }

@@ -24,7 +24,13 @@ pub struct ReadError {
 
 impl ReadError {
     pub(super) fn binary(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), line: 0, column: None, unverified: 0 }
+        Self {
+            reason,
+            message: message.into(),
+            line: 0,
+            column: None,
+            unverified: 0,
+        }
     }
 
     pub(super) fn malformed(message: impl Into<String>) -> Self {
@@ -33,7 +39,10 @@ impl ReadError {
 
     /// Says which part of a binary file it is about.
     pub(super) fn within(self, part: impl fmt::Display) -> Self {
-        Self { message: format!("{part}: {}", self.message), ..self }
+        Self {
+            message: format!("{part}: {}", self.message),
+            ..self
+        }
     }
 }
 
@@ -59,7 +68,9 @@ pub struct Changed;
 
 /// Blames `what` for a decoder's error, unless the decoder only passed on an error from below.
 pub fn corrupt(what: &str, error: io::Error) -> io::Error {
-    let is_ours = error.get_ref().is_some_and(|it| it.is::<Changed>() || it.is::<ReadError>());
+    let is_ours = error
+        .get_ref()
+        .is_some_and(|it| it.is::<Changed>() || it.is::<ReadError>());
     if is_ours || error.raw_os_error().is_some() {
         return error;
     }
@@ -67,8 +78,12 @@ pub fn corrupt(what: &str, error: io::Error) -> io::Error {
         format!("{what} is cut short")
     } else {
         // A library's message may quote the file.
-        let cause: String =
-            error.to_string().chars().filter(|c| !c.is_control()).take(200).collect();
+        let cause: String = error
+            .to_string()
+            .chars()
+            .filter(|c| !c.is_control())
+            .take(200)
+            .collect();
         format!("{what} is damaged: {cause}")
     };
     ReadError::malformed(message).into()
@@ -86,7 +101,11 @@ pub type Parsed<T> = Result<T, ErrorAtOffset>;
 
 impl ErrorAtOffset {
     pub fn new(reason: Reason, at: usize, message: impl Into<String>) -> Self {
-        Self { reason, at, message: message.into() }
+        Self {
+            reason,
+            at,
+            message: message.into(),
+        }
     }
 
     pub fn malformed(at: usize, message: impl Into<String>) -> Self {
@@ -106,13 +125,20 @@ impl ErrorAtOffset {
     /// `rest`, which starts at `at`, does not start with what it should.
     pub fn expected(what: &str, at: usize, rest: &[u8]) -> Self {
         let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let found = if line.is_empty() { "nothing more".into() } else { quote(line) };
+        let found = if line.is_empty() {
+            "nothing more".into()
+        } else {
+            quote(line)
+        };
         Self::malformed(at, format!("expected {what}, found {found}"))
     }
 
     /// Adds what to do about it.
     pub fn hint(self, hint: &str) -> Self {
-        Self { message: format!("{}; {hint}", self.message), ..self }
+        Self {
+            message: format!("{}; {hint}", self.message),
+            ..self
+        }
     }
 
     /// For a grid that has no lines of its own.
@@ -123,7 +149,11 @@ impl ErrorAtOffset {
     /// Finds the line and column in `text`, which begins at `start`.
     pub fn placed(self, start: Place, text: &[u8]) -> ReadError {
         let Place { line, column } = start.after(&text[..self.at.min(text.len())]);
-        ReadError { line, column: Some(column), ..self.unplaced() }
+        ReadError {
+            line,
+            column: Some(column),
+            ..self.unplaced()
+        }
     }
 }
 
@@ -143,7 +173,10 @@ impl Place {
             false => text.iter().filter(|&&byte| byte & 0xC0 != 0x80).count(),
         };
         match memchr::memrchr(b'\n', text) {
-            None => Self { column: self.column + characters(text) as u64, ..self },
+            None => Self {
+                column: self.column + characters(text) as u64,
+                ..self
+            },
             Some(last) => Self {
                 line: self.line + memchr::memchr_iter(b'\n', text).count() as u64,
                 column: 1 + characters(&text[last + 1..]) as u64,
@@ -167,5 +200,8 @@ pub fn quote(text: impl AsRef<[u8]>) -> String {
         }
     }
     let cut = if rest.next().is_some() { "..." } else { "" };
-    format!("{quoted}{cut}`{}", if invalid { " (not valid UTF-8)" } else { "" })
+    format!(
+        "{quoted}{cut}`{}",
+        if invalid { " (not valid UTF-8)" } else { "" }
+    )
 }

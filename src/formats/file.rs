@@ -20,7 +20,11 @@ pub struct Stamp {
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
         let modified = (file.mtime(), file.mtime_nsec());
-        Self { inode: (file.dev(), file.ino()), length: file.len(), modified }
+        Self {
+            inode: (file.dev(), file.ino()),
+            length: file.len(),
+            modified,
+        }
     }
 }
 
@@ -30,7 +34,11 @@ impl Stamp {
     }
 
     pub fn check_unchanged(self, now: Self) -> io::Result<()> {
-        if self == now { Ok(()) } else { Err(io::Error::other(Changed)) }
+        if self == now {
+            Ok(())
+        } else {
+            Err(io::Error::other(Changed))
+        }
     }
 }
 
@@ -46,13 +54,21 @@ pub struct InputFile {
 impl InputFile {
     pub fn new(file: File) -> io::Result<Self> {
         let stamp = Stamp::from(&file.metadata()?);
-        Ok(Self { file: Arc::new(file), stamp, position: 0, progress: BytesRead::default() })
+        Ok(Self {
+            file: Arc::new(file),
+            stamp,
+            position: 0,
+            progress: BytesRead::default(),
+        })
     }
 
     /// Copies a stream into a temporary file that has no name, and so is never left behind.
     pub fn spool(mut stream: impl Read) -> io::Result<Self> {
         let mut file = tempfile::tempfile().map_err(|error| {
-            io::Error::new(error.kind(), format!("no temporary file can be made for it: {error}"))
+            io::Error::new(
+                error.kind(),
+                format!("no temporary file can be made for it: {error}"),
+            )
         })?;
         io::copy(&mut stream, &mut file)?;
         Self::new(file)
@@ -63,7 +79,10 @@ impl InputFile {
     }
 
     pub fn at(&self, position: u64) -> Self {
-        Self { position, ..self.clone() }
+        Self {
+            position,
+            ..self.clone()
+        }
     }
 }
 
@@ -71,14 +90,20 @@ impl ReaderAt for InputFile {
     /// Checks after every read, so that no grid is made of bytes from two states of the file.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         // A damaged file can point to an offset that the system would reject as an argument.
-        let count = if offset < 1 << 62 { self.file.read_at(buffer, offset)? } else { 0 };
-        self.stamp.check_unchanged(Stamp::from(&self.file.metadata()?))?;
+        let count = if offset < 1 << 62 {
+            self.file.read_at(buffer, offset)?
+        } else {
+            0
+        };
+        self.stamp
+            .check_unchanged(Stamp::from(&self.file.metadata()?))?;
         Ok(count)
     }
 }
 
 impl Read for InputFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
+        self.read_at(buffer, self.position)
+            .inspect(|&count| self.position += count as u64)
     }
 }

@@ -65,5 +65,8 @@ fn short_integer(word: u64) -> Option<(i32, usize)> {
     let value = (value.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
     let value = (value.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
     let value = (value.wrapping_mul(10_000 << 32 | 1) >> 32) as i32;
-    Some((std::hint::select_unpredictable(sign == 1, -value, value), length as usize))
+    Some((
+        std::hint::select_unpredictable(sign == 1, -value, value),
+        length as usize,
+    ))
 }

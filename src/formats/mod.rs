@@ -111,7 +111,10 @@ impl Reader {
         let mut file = InputFile::new(file)?;
         let reader = Self::new(file.clone(), options);
         file.progress = reader.progress.clone();
-        Ok(Self { file: Some(file), ..reader })
+        Ok(Self {
+            file: Some(file),
+            ..reader
+        })
     }
 
     /// Reads a stream, such as standard input or the text of an argument.
@@ -119,8 +122,18 @@ impl Reader {
         let (progress, (sender, warnings)) = (BytesRead::default(), mpsc::channel());
         let unread: Option<Stream> = Some(Box::new(progress.counting(input)));
         let entries: Entries = Box::new(iter::empty());
-        let context = Context { options, warnings: sender };
-        Self { unread, entries: entries.peekable(), file: None, context, progress, warnings }
+        let context = Context {
+            options,
+            warnings: sender,
+        };
+        Self {
+            unread,
+            entries: entries.peekable(),
+            file: None,
+            context,
+            progress,
+            warnings,
+        }
     }
 
     /// Cuts a large Parquet file into sections, which can be read on different threads.
@@ -128,7 +141,10 @@ impl Reader {
         let file = self.file.clone().filter(|file| {
             file.length() > parquet::SECTION_BYTES
                 && matches!(self.context.options.format, None | Some(Format::Parquet))
-                && matches!(detect::sniff(Box::new(file.clone())), Ok((Kind::Parquet, _)))
+                && matches!(
+                    detect::sniff(Box::new(file.clone())),
+                    Ok((Kind::Parquet, _))
+                )
         });
         let Some(Ok(sections)) = file.map(|file| parquet::read(file, &self.context)) else {
             return vec![self];
@@ -170,11 +186,16 @@ impl Iterator for Reader {
             self.entries = until_error(self.context.start(stream, self.file.clone())).peekable();
         }
         Some(self.entries.next()?.map(|entry| {
-            let Options { columns, lone_id, .. } = &mut self.context.options;
+            let Options {
+                columns, lone_id, ..
+            } = &mut self.context.options;
             let lone_id = lone_id.take().filter(|_| self.entries.peek().is_none());
             let other_id = || columns.outer_id.clone().or(lone_id.map(json_string));
             // Readers give a null id as `null`, so that nothing is put in its place.
-            Entry { id: entry.id.or_else(other_id).filter(|id| id.get() != "null"), ..entry }
+            Entry {
+                id: entry.id.or_else(other_id).filter(|id| id.get() != "null"),
+                ..entry
+            }
         }))
     }
 }
@@ -195,9 +216,9 @@ impl Context {
         let stored = |stream| file.clone().map_or_else(|| InputFile::spool(stream), Ok);
         match (kind, self.options.format) {
             (Kind::Gzip | Kind::Zstd, _) => refused("this is compressed twice; unpack it once"),
-            (Kind::Parquet, None | Some(Format::Parquet)) => {
-                Ok(Box::new(parquet::read(stored(stream)?, self)?.into_iter().flatten()))
-            }
+            (Kind::Parquet, None | Some(Format::Parquet)) => Ok(Box::new(
+                parquet::read(stored(stream)?, self)?.into_iter().flatten(),
+            )),
             (Kind::Zip, None | Some(Format::Npy)) => npz::read(stored(stream)?, self),
             (Kind::Npy, None) | (_, Some(Format::Npy)) => Ok(match file {
                 Some(file) => npy::read(Origin::File(file.clone().take(file.length())), None),
@@ -211,7 +232,13 @@ impl Context {
     }
 
     fn read_text(&self, mut input: Buffer) -> io::Result<Entries> {
-        let Options { format, header_row, ref columns, one_grid, .. } = self.options;
+        let Options {
+            format,
+            header_row,
+            ref columns,
+            one_grid,
+            ..
+        } = self.options;
         let may_be_csv = matches!(format, None | Some(Format::Text)) && header_row != Some(false);
         if may_be_csv && let Some(header) = records::find_header(&mut input, columns)? {
             return Ok(records::read(input, header, self.clone()));

@@ -39,7 +39,10 @@ pub fn read(file: InputFile, context: &Context) -> io::Result<Entries> {
     Ok(Box::new(members.into_iter().flat_map(move |member| {
         // Damage to one array does not hide the next.
         until_error(member.grids(&archive)).map(move |entry| {
-            let mut entry = Entry { ends_input: false, ..entry? };
+            let mut entry = Entry {
+                ends_input: false,
+                ..entry?
+            };
             if let Err(error) = entry.grid {
                 // Any error but a bad cell is the whole array's.
                 if error.reason != BadCell {
@@ -57,25 +60,42 @@ fn members(archive: &ZipArchive<InputFile>, buffer: &mut [u8]) -> io::Result<Vec
     while let Some(entry) = entries.next_entry().map_err(corrupt_zip)? {
         let name = entry.file_path().as_bytes().strip_suffix(b".npy");
         let name = String::from_utf8_lossy(name.ok_or_else(unsupported::workbook)?).into();
-        members.push(Member { name, method: entry.compression_method(), place: entry.wayfinder() });
+        members.push(Member {
+            name,
+            method: entry.compression_method(),
+            place: entry.wayfinder(),
+        });
     }
     // Without zip64, the count has only 16 bits.
     if members.len() as u16 != archive.entries_hint() as u16 {
-        return Err(corrupt(WHAT, io::Error::other("its index has the wrong number of arrays")));
+        return Err(corrupt(
+            WHAT,
+            io::Error::other("its index has the wrong number of arrays"),
+        ));
     }
     // An array that was written again keeps its first place and its last content, as in NumPy.
     let mut last: HashMap<_, _> = members.iter().map(|it| (&it.name, it.clone())).collect();
-    Ok(members.iter().filter_map(|member| last.remove(&member.name)).collect())
+    Ok(members
+        .iter()
+        .filter_map(|member| last.remove(&member.name))
+        .collect())
 }
 
 fn chosen(mut members: Vec<Member>, columns: &Columns) -> Result<Vec<Member>, ReadError> {
     let names: Vec<_> = members.iter().map(|member| member.name.as_str()).collect();
-    if ["format", "shape", "data"].iter().all(|name| names.contains(name)) {
+    if ["format", "shape", "data"]
+        .iter()
+        .all(|name| names.contains(name))
+    {
         let message = "this is a sparse matrix from SciPy; save the result of its toarray()";
         return Err(ReadError::malformed(message));
     } else if let Some(wanted) = columns.grid.as_deref() {
         if !names.contains(&wanted) {
-            let message = format!("there is no array {} among {}", quote(wanted), listed(&names));
+            let message = format!(
+                "there is no array {} among {}",
+                quote(wanted),
+                listed(&names)
+            );
             return Err(ReadError::malformed(message));
         }
         members.retain(|member| member.name == wanted);

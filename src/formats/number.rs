@@ -39,7 +39,8 @@ pub fn is_ellipsis(text: &[u8]) -> bool {
 
 /// Whether `text` begins as a number does.
 pub fn starts_number(text: &str) -> bool {
-    text.trim_start_matches(['-', '+', '.']).starts_with(|c: char| c.is_ascii_digit())
+    text.trim_start_matches(['-', '+', '.'])
+        .starts_with(|c: char| c.is_ascii_digit())
 }
 
 /// Whether `text` begins like `007` or `-01`.
@@ -92,5 +93,7 @@ fn digits(text: &[u8]) -> (&[u8], &[u8]) {
 
 /// Writes digits after `value`, stopping at a size that is beyond any cell or input.
 fn append(value: i64, digits: &[u8]) -> i64 {
-    digits.iter().fold(value, |value, digit| (value * 10 + i64::from(digit - b'0')).min(1 << 40))
+    digits.iter().fold(value, |value, digit| {
+        (value * 10 + i64::from(digit - b'0')).min(1 << 40)
+    })
 }

@@ -44,7 +44,12 @@ pub fn find_header(input: &mut Buffer, columns: &Columns) -> io::Result<Option<S
         let has_bracket = line.contains(&b'[') || line.contains(&b'{');
         let (separator, names) = names(line);
         if let Ok((grid, id)) = columns.find(&names) {
-            let schema = Schema { separator, width: names.len(), grid, id };
+            let schema = Schema {
+                separator,
+                width: names.len(),
+                grid,
+                id,
+            };
             if columns.are_named() || has_grid_below(input, end, &schema)? {
                 input.consume(input.held().len().min(end + 1));
                 return Ok(Some(schema));
@@ -52,7 +57,10 @@ pub fn find_header(input: &mut Buffer, columns: &Columns) -> io::Result<Option<S
         }
         // A row of cells is no title, and must not be passed over.
         let is_number = |word| number::parse(word) != Err(BadNumber::NotANumber);
-        let mut words = names.iter().flat_map(|name| name.split_whitespace()).peekable();
+        let mut words = names
+            .iter()
+            .flat_map(|name| name.split_whitespace())
+            .peekable();
         if has_bracket || words.peek().is_some() && words.map(str::as_bytes).all(is_number) {
             break;
         }
@@ -64,18 +72,35 @@ pub fn find_header(input: &mut Buffer, columns: &Columns) -> io::Result<Option<S
 /// For a text in which no header was found: says which column its first line lacks.
 pub fn check_columns(text: &[u8], columns: &Columns) -> Result<(), ReadError> {
     let text = &text[..text.len().min(MAX_HEADER_BYTES)];
-    let line = text.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let line = text
+        .trim_ascii_start()
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
     // A bare grid has no columns to name, as in JSON Lines.
-    if line.starts_with(b"[") { Ok(()) } else { columns.find(&names(line).1).map(drop) }
+    if line.starts_with(b"[") {
+        Ok(())
+    } else {
+        columns.find(&names(line).1).map(drop)
+    }
 }
 
 /// The separator that makes the most fields of a line, and those fields.
 fn names(line: &[u8]) -> (u8, Vec<String>) {
     let line = String::from_utf8_lossy(line);
     let splits = SEPARATORS.map(|separator| (separator, csv::fields(&line, separator)));
-    let best = splits.into_iter().rev().max_by_key(|(_, fields)| fields.len());
+    let best = splits
+        .into_iter()
+        .rev()
+        .max_by_key(|(_, fields)| fields.len());
     let (separator, fields) = best.expect("there are separators");
-    (separator, fields.into_iter().map(|field| unquoted(field.trim())).collect())
+    (
+        separator,
+        fields
+            .into_iter()
+            .map(|field| unquoted(field.trim()))
+            .collect(),
+    )
 }
 
 /// Tells a column named `grid` from a title, which has rows of cells or a literal below it. The
@@ -83,7 +108,9 @@ fn names(line: &[u8]) -> (u8, Vec<String>) {
 fn has_grid_below(input: &mut Buffer, mut start: usize, schema: &Schema) -> io::Result<bool> {
     let mut is_elsewhere = false;
     for _ in 0..MAX_HEADER_LINE {
-        let Some((visible, _)) = input.visible(start)? else { break };
+        let Some((visible, _)) = input.visible(start)? else {
+            break;
+        };
         let end = input.line_end(visible)?;
         let line = String::from_utf8_lossy(&input.held()[start..end]);
         let fields = csv::fields(line.trim_start_matches('\n'), schema.separator);
@@ -100,13 +127,20 @@ fn has_grid_below(input: &mut Buffer, mut start: usize, schema: &Schema) -> io::
 }
 
 fn unquoted(field: &str) -> String {
-    let inner = field.strip_prefix('"').and_then(|field| field.strip_suffix('"'));
+    let inner = field
+        .strip_prefix('"')
+        .and_then(|field| field.strip_suffix('"'));
     inner.map_or_else(|| field.into(), |inner| inner.replace("\"\"", "\""))
 }
 
 pub fn read(buffer: Buffer, schema: Schema, context: Context) -> Entries {
     let splitter = Splitter::new(schema.separator);
-    let mut records = Records { buffer, schema, splitter, builder: Builder::default() };
+    let mut records = Records {
+        buffer,
+        schema,
+        splitter,
+        builder: Builder::default(),
+    };
     Box::new(iter::from_fn(move || records.read(&context).transpose()))
 }
 
@@ -120,14 +154,22 @@ struct Records {
 impl Records {
     fn read(&mut self, context: &Context) -> io::Result<Option<Entry>> {
         // One warning stands for a run of skipped lines.
-        let (mut has_warned, &Schema { separator, width, .. }) = (false, &self.schema);
+        let (
+            mut has_warned,
+            &Schema {
+                separator, width, ..
+            },
+        ) = (false, &self.schema);
         loop {
             let end = self.buffer.line_end(0)?;
             let line = &self.buffer.held()[..end];
             if self.buffer.held().is_empty() {
                 return Ok(None);
             }
-            let skipped = if line.iter().all(|byte| *byte == b' ' || SEPARATORS.contains(byte)) {
+            let skipped = if line
+                .iter()
+                .all(|byte| *byte == b' ' || SEPARATORS.contains(byte))
+            {
                 (width == 1 || line.contains(&separator)).then_some("this empty record")
             } else if is_remark(line, separator) {
                 // In a sentence, a space and more words follow a comma.
@@ -148,19 +190,28 @@ impl Records {
     /// Reads and consumes the record that starts the buffer.
     fn record(&mut self) -> io::Result<Entry> {
         self.splitter.restart();
-        let has_ended = self.buffer.find(0, |bytes| self.splitter.scan(bytes))?.is_some();
+        let has_ended = self
+            .buffer
+            .find(0, |bytes| self.splitter.scan(bytes))?
+            .is_some();
         let end = self.splitter.finish(self.buffer.held(), has_ended);
         let (text, place) = (&self.buffer.held()[..end], self.buffer.place);
         let (schema, fields) = (&self.schema, &mut self.splitter.fields);
         let id = match end {
-            ..=MAX_BYTES => schema.align(text, fields).and_then(|()| id(text, schema.id, fields)),
+            ..=MAX_BYTES => schema
+                .align(text, fields)
+                .and_then(|()| id(text, schema.id, fields)),
             _ => Err(ErrorAtOffset::too_long("the record")),
         };
         let (id, grid) = match id {
             Ok(id) => (id, grid(text, fields.get(schema.grid), &mut self.builder)),
             Err(error) => (None, Err(error)),
         };
-        let entry = Entry::new(id, place.line, grid.map_err(|error| error.placed(place, text)));
+        let entry = Entry::new(
+            id,
+            place.line,
+            grid.map_err(|error| error.placed(place, text)),
+        );
         self.buffer.consume(end);
         self.buffer.skip_line().map(|()| entry)
     }
@@ -201,11 +252,17 @@ impl Schema {
 
 /// CSV has no types, so an id is always a string, and `007` stays as it is.
 fn id(text: &[u8], column: Option<usize>, fields: &[Range<usize>]) -> Parsed<Id> {
-    let Some(field) = column.and_then(|column| fields.get(column)) else { return Ok(None) };
+    let Some(field) = column.and_then(|column| fields.get(column)) else {
+        return Ok(None);
+    };
     let bytes = text[field.clone()].trim_ascii_end();
     let not_text = |_| ErrorAtOffset::malformed(field.start, format!("the id is {}", quote(bytes)));
     let id = unquoted(str::from_utf8(bytes).map_err(not_text)?);
-    Ok(Some(if id.is_empty() { RawValue::NULL.to_owned() } else { json_string(id) }))
+    Ok(Some(if id.is_empty() {
+        RawValue::NULL.to_owned()
+    } else {
+        json_string(id)
+    }))
 }
 
 /// JSON, or else a literal, since pandas saves an array as NumPy prints it.
@@ -216,7 +273,12 @@ fn grid(text: &[u8], field: Option<&Range<usize>>, builder: &mut Builder) -> Par
         bare => (field.start, bare),
     };
     json::bare_grid(field, builder).or_else(|_| {
-        let in_record = |error: ErrorAtOffset| ErrorAtOffset { at: start + error.at, ..error };
-        pasted::lone_literal(field).map_err(in_record)?.ok_or_else(|| pasted::no_grid(0))
+        let in_record = |error: ErrorAtOffset| ErrorAtOffset {
+            at: start + error.at,
+            ..error
+        };
+        pasted::lone_literal(field)
+            .map_err(in_record)?
+            .ok_or_else(|| pasted::no_grid(0))
     })
 }

@@ -27,23 +27,38 @@ pub fn check_signature(head: &[u8]) -> Result<(), ReadError> {
 /// Refuses a binary file that has a line of JSON in it, as a database or an archive may.
 /// JSON Lines may well start with a few damaged lines, so this takes a lot of evidence.
 pub fn check_before_json(before: &[u8]) -> Result<(), ReadError> {
-    if control_runs(before).count() >= 8 { Err(binary()) } else { Ok(()) }
+    if control_runs(before).count() >= 8 {
+        Err(binary())
+    } else {
+        Ok(())
+    }
 }
 
 /// Refuses a binary file, and a text that says that its numbers are not the rows of a grid.
 pub fn check_text(text: &[u8]) -> Result<(), ReadError> {
     // One stray control character is forgiven, unless it is NUL.
-    if control_runs(text).enumerate().any(|(earlier, run)| earlier > 0 || run.contains(&0)) {
+    if control_runs(text)
+        .enumerate()
+        .any(|(earlier, run)| earlier > 0 || run.contains(&0))
+    {
         return Err(binary());
     }
     // Text in another encoding than UTF-8 still has its digits.
-    let invalid: usize = sample(text).utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    let invalid: usize = sample(text)
+        .utf8_chunks()
+        .map(|chunk| chunk.invalid().len())
+        .sum();
     if 2 * invalid > sample(text).len() && !text.iter().any(u8::is_ascii_digit) {
         return Err(binary());
     }
     let declared = lines(text).find_map(|(at, line)| Some((at, line, declared_layout(line)?)));
-    let Some((at, line, layout)) = declared else { return Ok(()) };
-    let message = format!("{} declares {layout}, a layout that is not read", quote(line));
+    let Some((at, line, layout)) = declared else {
+        return Ok(());
+    };
+    let message = format!(
+        "{} declares {layout}, a layout that is not read",
+        quote(line)
+    );
     let error = ErrorAtOffset::malformed(at, message).hint("save the full matrix as CSV");
     Err(error.placed(Place::START, text))
 }
@@ -91,5 +106,7 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 /// The runs of bytes that text has no use for. It may have colour codes, and DOS's end mark.
 fn control_runs(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     let is_control = |byte: &u8| matches!(byte, 0..=8 | 0x0E..=0x19 | 0x1C..=0x1F);
-    sample(bytes).split(move |byte| !is_control(byte)).filter(|run| !run.is_empty())
+    sample(bytes)
+        .split(move |byte| !is_control(byte))
+        .filter(|run| !run.is_empty())
 }

@@ -16,7 +16,10 @@ pub fn find(text: &[u8], grids: &[(usize, Grid<'_>)], columns: &Columns) -> Opti
     if let Some((at, line)) = line {
         Some(other_layout(at, &quote(line)))
     } else if !text[start..].starts_with(b"[") && lists_entries(first) {
-        Some(other_layout(start, "what may be a row and a column at the start of each line"))
+        Some(other_layout(
+            start,
+            "what may be a row and a column at the start of each line",
+        ))
     } else {
         let message = "this literal may be another field of a record, but was read as a grid";
         let advice = "write JSON Lines or CSV, with the grids under `grid` or --grid-column";
@@ -36,15 +39,21 @@ pub fn names_layout(words: &[u8]) -> bool {
     const WHOLE: &str = "coo csr csc orderf rowcolval rowcolvalue rowcoldata rowcolumnvalue \
                          xyvalue ijvalue ijv ijx";
     let letters = words.iter().filter(|byte| byte.is_ascii_alphabetic());
-    let letters: String = letters.map(|letter| char::from(letter.to_ascii_lowercase())).collect();
+    let letters: String = letters
+        .map(|letter| char::from(letter.to_ascii_lowercase()))
+        .collect();
     WORDS.split(' ').any(|word| letters.contains(word))
         || words.len() < 40 && WHOLE.split(' ').any(|whole| letters == whole)
 }
 
 /// Whether a line is a comment such as `# 3 4`, above twelve cells in another shape.
 fn gives_other_shape(line: &[u8], grid: Grid<'_>) -> bool {
-    let Some(comment) = line.strip_prefix(b"#").map(String::from_utf8_lossy) else { return false };
-    let numbers = comment.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
+    let Some(comment) = line.strip_prefix(b"#").map(String::from_utf8_lossy) else {
+        return false;
+    };
+    let numbers = comment
+        .split(|c: char| !c.is_ascii_digit())
+        .flat_map(str::parse);
     matches!(numbers.collect::<Vec<_>>()[..], [rows, cols] if is_reshaped(grid, rows, cols))
 }
 
@@ -59,7 +68,9 @@ fn lists_entries(grid: Grid<'_>) -> bool {
     let (mut places, rows) = (HashSet::new(), grid.rows().min(1000));
     let is_new_place = |row| {
         let place = [0, 1].map(|col| grid.cell(row, col));
-        place.iter().all(|&at| (0..=grid.rows() as i64).contains(&at.into()))
+        place
+            .iter()
+            .all(|&at| (0..=grid.rows() as i64).contains(&at.into()))
             && places.insert(place)
     };
     grid.cols() == 3 && rows >= 4 && (0..rows).all(is_new_place)
@@ -69,18 +80,33 @@ fn lists_entries(grid: Grid<'_>) -> bool {
 fn second_in_a_line(text: &[u8], grids: &[(usize, Grid<'_>)]) -> Option<usize> {
     let (_, header) = lines(text).next()?;
     let has = |bytes: &[u8]| header.iter().any(|byte| bytes.contains(byte));
-    let pair = grids.windows(2).find(|pair| !text[pair[0].0..pair[1].0].contains(&b'\n'))?;
+    let pair = grids
+        .windows(2)
+        .find(|pair| !text[pair[0].0..pair[1].0].contains(&b'\n'))?;
     (has(b",;|\t") && !has(b"[{(")).then_some(pair[1].0)
 }
 
 /// Where some literals stand under the key `grid`, the others are likely not grids.
 fn under_other_key(text: &[u8], grids: &[(usize, Grid<'_>)], columns: &Columns) -> Option<usize> {
     let key = |start: usize| {
-        let before = text[..start].trim_ascii_end().strip_suffix(b":")?.trim_ascii_end();
+        let before = text[..start]
+            .trim_ascii_end()
+            .strip_suffix(b":")?
+            .trim_ascii_end();
         before.strip_suffix(b"\"").or(before.strip_suffix(b"'"))
     };
-    let is_other = |key: &[u8]| !columns.grid_names().any(|name| key.ends_with(name.as_bytes()));
-    let &(at, _) = grids.iter().find(|(start, _)| key(*start).is_some_and(is_other))?;
-    let keys = columns.grid_names().flat_map(|name| [format!("{name}\":"), format!("{name}':")]);
-    keys.into_iter().any(|key| memmem::find(text, key.as_bytes()).is_some()).then_some(at)
+    let is_other = |key: &[u8]| {
+        !columns
+            .grid_names()
+            .any(|name| key.ends_with(name.as_bytes()))
+    };
+    let &(at, _) = grids
+        .iter()
+        .find(|(start, _)| key(*start).is_some_and(is_other))?;
+    let keys = columns
+        .grid_names()
+        .flat_map(|name| [format!("{name}\":"), format!("{name}':")]);
+    keys.into_iter()
+        .any(|key| memmem::find(text, key.as_bytes()).is_some())
+        .then_some(at)
 }

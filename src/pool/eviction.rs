@@ -26,7 +26,9 @@ impl Pool {
             if let Some((Pace::Stalled, moved)) = holder.client.lagging(now)
                 && !holder.client.is_in_use(now)
             {
-                idlest = idlest.filter(|&(earlier, _)| earlier <= moved).or(Some((moved, id)));
+                idlest = idlest
+                    .filter(|&(earlier, _)| earlier <= moved)
+                    .or(Some((moved, id)));
             }
         }
         if idlest.is_none() {
@@ -49,7 +51,9 @@ impl Pool {
             return;
         }
         ledger.next_scan = Some(now + SCAN_INTERVAL);
-        let just_evicted = ledger.last_eviction.is_some_and(|time| now < time + TIME_TO_LET_GO);
+        let just_evicted = ledger
+            .last_eviction
+            .is_some_and(|time| now < time + TIME_TO_LET_GO);
         let (mut candidates, mut held_before, mut freed) = (Vec::new(), 0, 0);
         for holder in ledger.holders.values() {
             match holder.client.lagging(now) {
@@ -88,7 +92,11 @@ impl Pool {
     /// Whether a holder is still within its first grace, with nothing solved for it yet.
     pub(super) fn has_unproven_holder(&self) -> bool {
         let (ledger, now) = (self.ledger.lock(), Instant::now());
-        let mut new = ledger.holders.values().rev().take_while(|holder| now < holder.since + GRACE);
+        let mut new = ledger
+            .holders
+            .values()
+            .rev()
+            .take_while(|holder| now < holder.since + GRACE);
         new.any(|holder| !holder.client.is_in_use(now))
     }
 }

@@ -61,7 +61,10 @@ impl Ledger {
     /// A unary call does not queue behind a whole pool of others, as it would only keep its slot.
     /// While holders are being evicted it does, or a careless crowd would have the queue to itself.
     pub fn enqueue(&mut self, waiter: Waiter, capacity: usize) -> Option<u64> {
-        let ahead = self.waiters.values().filter(|other| other.rank() <= waiter.rank());
+        let ahead = self
+            .waiters
+            .values()
+            .filter(|other| other.rank() <= waiter.rank());
         let ahead: usize = ahead.map(|other| other.amount).sum();
         (waiter.policy != WaitPolicy::Unary || ahead < capacity || self.is_evicting()).then(|| {
             self.last_id += 1;
@@ -73,7 +76,10 @@ impl Ledger {
 
     pub fn shrink(&mut self, id: u64, amount: usize) {
         if let Some(holder) = self.holders.get_mut(&id).filter(|it| it.amount > amount) {
-            let turn = self.turns.iter_mut().find(|turn| turn.is_of(&holder.client));
+            let turn = self
+                .turns
+                .iter_mut()
+                .find(|turn| turn.is_of(&holder.client));
             *turn.map_or(&mut self.free, |it| &mut it.kept) += holder.amount - amount;
             holder.amount = amount;
         }
@@ -83,7 +89,11 @@ impl Ledger {
     pub fn release(&mut self, id: u64) {
         self.waiters.remove(&id);
         // Another pool may have evicted it.
-        let was_evicted = || self.holders.get(&id).is_some_and(|it| it.client.is_evicted());
+        let was_evicted = || {
+            self.holders
+                .get(&id)
+                .is_some_and(|it| it.client.is_evicted())
+        };
         if !self.waiters.is_empty() && was_evicted() {
             self.last_eviction = Some(Instant::now());
         }
@@ -93,14 +103,27 @@ impl Ledger {
 
     pub fn serve_waiters(&mut self) {
         let is_over = |it: &mut Turn| it.ends <= Instant::now() || it.stream.strong_count() == 0;
-        self.free += self.turns.extract_if(.., is_over).map(|turn| turn.kept).sum::<usize>();
+        self.free += self
+            .turns
+            .extract_if(.., is_over)
+            .map(|turn| turn.kept)
+            .sum::<usize>();
         while let Some(id) = self.next_in_turn().or_else(|| self.next_in_queue()) {
             let waiter = self.waiters.remove(&id).expect("it was found");
-            let Waiter { client, amount, policy, granted } = waiter;
+            let Waiter {
+                client,
+                amount,
+                policy,
+                granted,
+            } = waiter;
             if self.is_evicting() && policy != WaitPolicy::Unary && self.kept_for(&client).is_none()
             {
                 let stream = Arc::downgrade(&client);
-                self.turns.push(Turn { stream, kept: 0, ends: Instant::now() + GRACE });
+                self.turns.push(Turn {
+                    stream,
+                    kept: 0,
+                    ends: Instant::now() + GRACE,
+                });
             }
             self.hand_out(id, amount, client);
             let _ = granted.send(());
@@ -108,12 +131,16 @@ impl Ledger {
     }
 
     fn is_evicting(&self) -> bool {
-        self.last_eviction.is_some_and(|evicted| evicted.elapsed() < GRACE)
+        self.last_eviction
+            .is_some_and(|evicted| evicted.elapsed() < GRACE)
     }
 
     fn next_in_turn(&self) -> Option<u64> {
         let room = |waiter: &Waiter| Some(self.kept_for(&waiter.client)? + self.free);
-        self.waiters.iter().find(|(_, it)| Some(it.amount) <= room(it)).map(|(&id, _)| id)
+        self.waiters
+            .iter()
+            .find(|(_, it)| Some(it.amount) <= room(it))
+            .map(|(&id, _)| id)
     }
 
     /// Every other place goes to the newest of the best rank, so that no crowd holds up the rest.
@@ -123,7 +150,10 @@ impl Ledger {
         let (&id, waiter) = match self.served_from_queue % 4 {
             1 => self.waiters.first_key_value(),
             3 => self.waiters.iter().min_by_key(|&(id, it)| (it.policy, id)),
-            _ => self.waiters.iter().min_by_key(|&(id, it)| (it.rank(), Reverse(id))),
+            _ => self
+                .waiters
+                .iter()
+                .min_by_key(|&(id, it)| (it.rank(), Reverse(id))),
         }?;
         let fits = waiter.amount <= self.free;
         self.served_from_queue += u64::from(fits);
@@ -132,7 +162,10 @@ impl Ledger {
 
     /// It gives nothing unless the client is in its turn.
     fn kept_for(&self, client: &Arc<ClientProgress>) -> Option<usize> {
-        self.turns.iter().find(|turn| turn.is_of(client)).map(|turn| turn.kept)
+        self.turns
+            .iter()
+            .find(|turn| turn.is_of(client))
+            .map(|turn| turn.kept)
     }
 
     fn hand_out(&mut self, id: u64, amount: usize, client: Arc<ClientProgress>) {
@@ -142,7 +175,14 @@ impl Ledger {
         }
         self.free -= amount;
         let since = *self.moved.insert(Instant::now());
-        self.holders.insert(id, Claim { client, amount, since });
+        self.holders.insert(
+            id,
+            Claim {
+                client,
+                amount,
+                since,
+            },
+        );
     }
 }
 

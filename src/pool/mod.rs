@@ -64,8 +64,16 @@ pub struct Pool {
 impl Pool {
     pub fn new(capacity: usize, cause: &'static str, evictions: &IntCounterVec) -> Arc<Self> {
         let evictions = evictions.with_label_values(&[cause]);
-        let ledger = Mutex::new(Ledger { free: capacity, ..Ledger::default() });
-        Arc::new(Self { capacity, cause, evictions, ledger })
+        let ledger = Mutex::new(Ledger {
+            free: capacity,
+            ..Ledger::default()
+        });
+        Arc::new(Self {
+            capacity,
+            cause,
+            evictions,
+            ledger,
+        })
     }
 
     pub fn used(&self) -> usize {
@@ -79,7 +87,10 @@ impl Pool {
         amount: usize,
         by: &Arc<ClientProgress>,
     ) -> Option<Permit> {
-        self.ledger.lock().try_take(amount, by).map(|id| Permit { pool: self.clone(), id })
+        self.ledger.lock().try_take(amount, by).map(|id| Permit {
+            pool: self.clone(),
+            id,
+        })
     }
 
     /// Takes one slot at once: a free one, or that of the holder that has been idle longest.
@@ -88,7 +99,10 @@ impl Pool {
         if ledger.free == 0 {
             self.evict_idlest(ledger)?;
         }
-        ledger.try_take(1, by).map(|id| Permit { pool: self.clone(), id })
+        ledger.try_take(1, by).map(|id| Permit {
+            pool: self.clone(),
+            id,
+        })
     }
 
     /// Takes one slot. While new holders have yet to show whether they will use theirs, it waits to
@@ -112,9 +126,17 @@ impl Pool {
         policy: WaitPolicy,
     ) -> Option<Permit> {
         let (start, (granted, mut grant)) = (Instant::now(), oneshot::channel());
-        let waiter = Waiter { client: by.clone(), amount, policy, granted };
+        let waiter = Waiter {
+            client: by.clone(),
+            amount,
+            policy,
+            granted,
+        };
         let id = self.ledger.lock().enqueue(waiter, self.capacity)?;
-        let permit = Permit { pool: self.clone(), id };
+        let permit = Permit {
+            pool: self.clone(),
+            id,
+        };
         let waiting = async {
             let mut _stuck = None;
             while timeout(SCAN_INTERVAL, &mut grant).await.is_err() {
@@ -123,14 +145,23 @@ impl Pool {
                 }
                 let ledger = &mut *self.ledger.lock();
                 // What has been kept for the call is evidently too little.
-                ledger.turns.iter_mut().filter(|it| it.is_of(by)).for_each(|it| it.ends = start);
-                let stands_still = ledger.moved.is_some_and(|it| it.elapsed() >= policy.patience());
+                ledger
+                    .turns
+                    .iter_mut()
+                    .filter(|it| it.is_of(by))
+                    .for_each(|it| it.ends = start);
+                let stands_still = ledger
+                    .moved
+                    .is_some_and(|it| it.elapsed() >= policy.patience());
                 _stuck = stands_still.then(|| by.enter(Phase::Stuck));
                 self.evict_for_waiters(ledger);
             }
             Some(permit)
         };
-        by.wait(Phase::Queued, waiting).await.ok()?.filter(|_| !by.is_evicted())
+        by.wait(Phase::Queued, waiting)
+            .await
+            .ok()?
+            .filter(|_| !by.is_evicted())
     }
 }
 

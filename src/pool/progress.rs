@@ -92,8 +92,20 @@ impl ClientProgress {
     fn new(grace: Duration, connection: Option<Arc<Self>>) -> Arc<Self> {
         let (phases, queued, last_solve, evicted, task) = Default::default();
         let (lag, [updated, last_moved]) = ([GRACE - grace, Duration::ZERO], [Instant::now(); 2]);
-        let state = State { phases, lag, queued, updated, last_moved, last_solve, evicted, task };
-        Arc::new(Self { state: Mutex::new(state), connection })
+        let state = State {
+            phases,
+            lag,
+            queued,
+            updated,
+            last_moved,
+            last_solve,
+            evicted,
+            task,
+        };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            connection,
+        })
     }
 
     /// Notes that the client has sent or taken some bytes.
@@ -123,7 +135,9 @@ impl ClientProgress {
             waiting.get_or_insert_with(|| self.enter(phase));
             let mut state = self.state.lock();
             state.task = Some(context.waker().clone());
-            state.evicted.map_or(Poll::Pending, |limit| Poll::Ready(Err(Error::Evicted { limit })))
+            state.evicted.map_or(Poll::Pending, |limit| {
+                Poll::Ready(Err(Error::Evicted { limit }))
+            })
         })
         .await
     }
@@ -140,7 +154,11 @@ impl ClientProgress {
             return Ok(output);
         }
         let waited = Box::pin(timeout(limit, self.wait(phase, io))).await;
-        let what = if matches!(phase, Phase::Writing) { "read nothing" } else { "sent nothing" };
+        let what = if matches!(phase, Phase::Writing) {
+            "read nothing"
+        } else {
+            "sent nothing"
+        };
         waited.map_err(|_| Error::Stalled { what, limit })?
     }
 
@@ -178,7 +196,10 @@ impl ClientProgress {
 
     /// Whether a grid has been solved for the client within the last [`GRACE`].
     pub(super) fn is_in_use(&self, now: Instant) -> bool {
-        self.state.lock().last_solve.is_some_and(|solved| now < solved + GRACE)
+        self.state
+            .lock()
+            .last_solve
+            .is_some_and(|solved| now < solved + GRACE)
     }
 
     /// Returns false if it was evicted before.

@@ -33,7 +33,13 @@ fn evicted<const N: usize>(holders: &[JoinHandle<()>; N]) -> [bool; N] {
 }
 
 async fn ask(pool: &Arc<Pool>, amount: usize, policy: WaitPolicy) -> Option<Permit> {
-    timeout(HOUR, pool.acquire(amount, &ClientProgress::of_call(None), policy)).await.ok().flatten()
+    timeout(
+        HOUR,
+        pool.acquire(amount, &ClientProgress::of_call(None), policy),
+    )
+    .await
+    .ok()
+    .flatten()
 }
 
 #[tokio::test(start_paused = true)]
@@ -79,9 +85,15 @@ async fn a_call_and_its_connection_keep_their_slots_while_grids_are_solved() {
         [&connection, &call].map(|it| (pool.try_acquire_slot(it), it.enter(Phase::Reading)));
     sleep(HOUR).await;
     call.record_solve(Instant::now());
-    assert!(pool.try_acquire_slot(&ClientProgress::of_call(None)).is_none());
+    assert!(
+        pool.try_acquire_slot(&ClientProgress::of_call(None))
+            .is_none()
+    );
     sleep(GRACE).await;
-    assert!(pool.try_acquire_slot(&ClientProgress::of_call(None)).is_some());
+    assert!(
+        pool.try_acquire_slot(&ClientProgress::of_call(None))
+            .is_some()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -92,11 +104,17 @@ async fn waiting_for_the_server_is_no_lag_but_not_reading_always_is() {
     let _phases = [connection.enter(Phase::Reading), call.enter(Phase::Reading)];
     let _working = call.enter(Phase::Working);
     sleep(HOUR).await;
-    assert!(pool.try_acquire_slot(&ClientProgress::of_call(None)).is_none());
+    assert!(
+        pool.try_acquire_slot(&ClientProgress::of_call(None))
+            .is_none()
+    );
 
     let _writing = call.enter(Phase::Writing);
     sleep(2 * GRACE).await;
-    assert!(pool.try_acquire_slot(&ClientProgress::of_call(None)).is_some());
+    assert!(
+        pool.try_acquire_slot(&ClientProgress::of_call(None))
+            .is_some()
+    );
     assert_eq!((connection.is_evicted(), call.is_evicted()), (false, true));
 }
 
@@ -105,7 +123,11 @@ async fn a_slot_is_taken_from_the_idlest() {
     let pool = pool(3);
     let holders = [1, 0, 100_000].map(|rate| holder(&pool, 1, rate));
     let mut slots = Vec::new();
-    for expected in [[false, true, false], [true, true, false], [true, true, false]] {
+    for expected in [
+        [false, true, false],
+        [true, true, false],
+        [true, true, false],
+    ] {
         sleep(HOUR).await;
         slots.extend(pool.try_acquire_slot(&ClientProgress::of_call(None)));
         sleep(SECOND).await;
@@ -115,13 +137,24 @@ async fn a_slot_is_taken_from_the_idlest() {
 
 #[tokio::test(start_paused = true)]
 async fn a_new_call_has_no_grace_and_a_new_connection_only_enough_to_make_a_call() {
-    for (newcomer, grace) in
-        [(ClientProgress::of_call(None), 0), (ClientProgress::of_connection(), 500)]
-    {
+    for (newcomer, grace) in [
+        (ClientProgress::of_call(None), 0),
+        (ClientProgress::of_connection(), 500),
+    ] {
         let (pool, start) = (pool(1), Instant::now());
-        let _held = (pool.try_acquire_slot(&newcomer), newcomer.enter(Phase::Reading));
-        assert!(pool.acquire_slot(&ClientProgress::of_connection()).await.is_some());
-        assert_eq!((newcomer.is_evicted(), start.elapsed().as_millis()), (true, grace));
+        let _held = (
+            pool.try_acquire_slot(&newcomer),
+            newcomer.enter(Phase::Reading),
+        );
+        assert!(
+            pool.acquire_slot(&ClientProgress::of_connection())
+                .await
+                .is_some()
+        );
+        assert_eq!(
+            (newcomer.is_evicted(), start.elapsed().as_millis()),
+            (true, grace)
+        );
     }
 }
 
@@ -129,11 +162,21 @@ async fn a_new_call_has_no_grace_and_a_new_connection_only_enough_to_make_a_call
 async fn turns_alternate_between_the_best_rank_and_the_oldest() {
     let (pool, served) = (pool(10), Mutex::new(Vec::new()));
     let held = pool.try_acquire(10, &ClientProgress::of_call(None));
-    let waiters = [(8, Stream), (8, Stream), (6, Stream), (8, Stream), (9, Unary), (8, Stream)];
-    let waiters = waiters.into_iter().enumerate().map(async |(index, (amount, policy))| {
-        let _permit = ask(&pool, amount, policy).await.unwrap();
-        served.lock().push(index);
-    });
+    let waiters = [
+        (8, Stream),
+        (8, Stream),
+        (6, Stream),
+        (8, Stream),
+        (9, Unary),
+        (8, Stream),
+    ];
+    let waiters = waiters
+        .into_iter()
+        .enumerate()
+        .map(async |(index, (amount, policy))| {
+            let _permit = ask(&pool, amount, policy).await.unwrap();
+            served.lock().push(index);
+        });
     tokio::join!(join_all(waiters), sleep(SECOND).map(|()| drop(held)));
     assert_eq!(*served.lock(), [4, 0, 2, 1, 5, 3]);
     assert_eq!(pool.used(), 0);
@@ -153,7 +196,14 @@ async fn unary_calls_past_a_poolful_are_refused_at_once_unless_they_are_smaller(
 #[tokio::test(start_paused = true)]
 async fn a_stream_does_not_evict_itself() {
     let (pool, progress) = (pool(10), ClientProgress::of_call(None));
-    let _held = (pool.try_acquire(10, &progress), progress.enter(Phase::Writing));
-    assert!(timeout(HOUR, pool.acquire(1, &progress, Stream)).await.is_err());
+    let _held = (
+        pool.try_acquire(10, &progress),
+        progress.enter(Phase::Writing),
+    );
+    assert!(
+        timeout(HOUR, pool.acquire(1, &progress, Stream))
+            .await
+            .is_err()
+    );
     assert!(!progress.is_evicted());
 }

@@ -31,7 +31,11 @@ pub async fn serve(listener: Listener, metrics: Registry, not_serving: Cancellat
         let socket = TokioIo::new(listener.accept().await.0);
         let (metrics, not_serving) = (metrics.clone(), not_serving.clone());
         let pages = service_fn(move |request| {
-            ready(page(request.uri().path(), &metrics, not_serving.is_cancelled()))
+            ready(page(
+                request.uri().path(),
+                &metrics,
+                not_serving.is_cancelled(),
+            ))
         });
         let mut http = http1::Builder::new();
         http.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES);
@@ -58,7 +62,13 @@ fn page(path: &str, metrics: &Registry, is_draining: bool) -> http::Result<Respo
             Ok(text) => (StatusCode::OK, text),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
         },
-        _ => (StatusCode::NOT_FOUND, "expected /metrics, /livez or /readyz\n".to_owned()),
+        _ => (
+            StatusCode::NOT_FOUND,
+            "expected /metrics, /livez or /readyz\n".to_owned(),
+        ),
     };
-    Response::builder().status(status).header(CONTENT_TYPE, prometheus::TEXT_FORMAT).body(text)
+    Response::builder()
+        .status(status)
+        .header(CONTENT_TYPE, prometheus::TEXT_FORMAT)
+        .body(text)
 }

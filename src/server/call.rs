@@ -34,12 +34,26 @@ impl Handler for Arc<Calls> {
         // These come before the task, so that a call counts while it waits for a thread.
         let context = Context::new(&self.service.shared, responder.progress.clone());
         let record = self.telemetry.start(&request, peer, context.clone());
-        let (mut call, body) =
-            (Call { host: self.clone(), record, responder }, request.body().clone());
-        let admitted = self.slots.admit(call.record.method, &context.progress).and_then(|slot| {
-            let deadline = Deadline::of(request.headers(), call.record.started, peer.calls_end)?;
-            Ok((slot, deadline, Reader::new(context, request.map(Body::new))?))
-        });
+        let (mut call, body) = (
+            Call {
+                host: self.clone(),
+                record,
+                responder,
+            },
+            request.body().clone(),
+        );
+        let admitted = self
+            .slots
+            .admit(call.record.method, &context.progress)
+            .and_then(|slot| {
+                let deadline =
+                    Deadline::of(request.headers(), call.record.started, peer.calls_end)?;
+                Ok((
+                    slot,
+                    deadline,
+                    Reader::new(context, request.map(Body::new))?,
+                ))
+            });
         let (slot, deadline, reader) = match admitted {
             Ok(admitted) => admitted,
             Err(refusal) => {
@@ -52,7 +66,10 @@ impl Handler for Arc<Calls> {
             let outcome = {
                 let answering = pin!(call.answer(reader));
                 let running = deadline.enforce(body.drain_h2_during(answering));
-                AssertUnwindSafe(running).catch_unwind().await.unwrap_or(Err(Error::Panic))
+                AssertUnwindSafe(running)
+                    .catch_unwind()
+                    .await
+                    .unwrap_or(Err(Error::Panic))
             };
             drop(body);
             let trailers = call.report(outcome);
@@ -74,7 +91,12 @@ struct Call {
 impl Call {
     /// Gets the reply and sends it, but for its trailers.
     async fn answer(&mut self, reader: Reader) -> Result<HeaderMap> {
-        let Record { method, started, ref context, .. } = self.record;
+        let Record {
+            method,
+            started,
+            ref context,
+            ..
+        } = self.record;
         let response = if method.is_dungeon_rpc() {
             let replying = pin!(service::dispatch(context, method.name(), reader));
             match self.responder.unless_reset(replying).await? {
@@ -96,9 +118,17 @@ impl Call {
     }
 
     async fn send(&mut self, response: Response<Body>) -> Result<HeaderMap> {
-        let Record { method, ref context, .. } = self.record;
+        let Record {
+            method,
+            ref context,
+            ..
+        } = self.record;
         let (budget, progress) = (&context.budget, &context.progress);
-        let spare = |bytes| method.streams_requests().then(|| budget.spare(bytes, progress))?;
+        let spare = |bytes| {
+            method
+                .streams_requests()
+                .then(|| budget.spare(bytes, progress))?
+        };
         // A call that never ends by itself counts as idle, and is ended by a drain or an eviction.
         let watching = progress.wait(Phase::Reading, self.host.shutdown.goaway.cancelled());
         tokio::select! {
@@ -110,20 +140,27 @@ impl Call {
 
     /// Records the call, and gives its trailers.
     fn report(&mut self, outcome: Result<HeaderMap>) -> HeaderMap {
-        let Self { host, record, responder } = self;
+        let Self {
+            host,
+            record,
+            responder,
+        } = self;
         // gRPC allows no status after part of a message.
         if matches!(outcome, Err(Error::DeadlineExceeded(_))) {
             responder.reset_if_cut_short();
         }
         let trailers = outcome.unwrap_or_else(|error| grpc::trailers(error.with_flag().into()));
-        host.telemetry.finish(record, &trailers, responder.message_bytes());
+        host.telemetry
+            .finish(record, &trailers, responder.message_bytes());
         trailers
     }
 
     /// h2 keeps the end of a reply until the client takes it, so that needs a slot too. The call's
     /// own is given back first where possible, since the client may call again at once.
     async fn finish(&mut self, trailers: HeaderMap, slot: Permit) {
-        let Self { host, responder, .. } = self;
+        let Self {
+            host, responder, ..
+        } = self;
         if !responder.may_hold_memory() {
             drop(slot);
             responder.finish(trailers);
@@ -133,7 +170,12 @@ impl Call {
             responder.flushed().await;
         } else {
             responder.finish(trailers);
-            if responder.progress.wait(Phase::Writing, responder.flushed()).await.is_err() {
+            if responder
+                .progress
+                .wait(Phase::Writing, responder.flushed())
+                .await
+                .is_err()
+            {
                 responder.reset();
             }
         }

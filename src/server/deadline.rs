@@ -16,18 +16,28 @@ impl Deadline {
     /// The earlier of the call's `grpc-timeout` and the time when its connection ends all calls.
     pub fn of(headers: &HeaderMap, start: Instant, calls_end: Option<Instant>) -> Result<Self> {
         let too_old = calls_end.map(|end| (end, Error::ConnectionTooOld));
-        let Some(header) = headers.get(TIMEOUT) else { return Ok(Self(too_old)) };
-        let allowed = header.to_str().ok().and_then(parse).ok_or(Error::Malformed {
-            place: "grpc-timeout",
-            cause: "expected digits and one of the units H, M, S, m, u and n",
-        })?;
+        let Some(header) = headers.get(TIMEOUT) else {
+            return Ok(Self(too_old));
+        };
+        let allowed = header
+            .to_str()
+            .ok()
+            .and_then(parse)
+            .ok_or(Error::Malformed {
+                place: "grpc-timeout",
+                cause: "expected digits and one of the units H, M, S, m, u and n",
+            })?;
         let late = (start + allowed, Error::DeadlineExceeded(allowed));
-        Ok(Self(too_old.filter(|(end, _)| *end < late.0).or(Some(late))))
+        Ok(Self(
+            too_old.filter(|(end, _)| *end < late.0).or(Some(late)),
+        ))
     }
 
     /// Stops polling `call` when the time runs out.
     pub async fn enforce<T>(self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let Some((end, expired)) = self.0 else { return call.await };
+        let Some((end, expired)) = self.0 else {
+            return call.await;
+        };
         if Instant::now() >= end {
             return Err(expired);
         }
@@ -60,7 +70,10 @@ mod tests {
 
     /// How a call of ten seconds ends, and after how many, if it first waits `queued` for a thread.
     async fn outcome(header: Option<&'static str>, queued: Duration) -> (Result<(), Error>, u64) {
-        let headers = header.iter().map(|value| (TIMEOUT, value.parse().unwrap())).collect();
+        let headers = header
+            .iter()
+            .map(|value| (TIMEOUT, value.parse().unwrap()))
+            .collect();
         let started = Instant::now();
         let deadline = Deadline::of(&headers, started, None).unwrap();
         advance(queued).await;
@@ -84,6 +97,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_call_that_is_already_late_is_not_started() {
         let late = Deadline(Some((Instant::now(), Error::ConnectionTooOld)));
-        assert_eq!(late.enforce(async { Ok(()) }).await, Err(Error::ConnectionTooOld));
+        assert_eq!(
+            late.enforce(async { Ok(()) }).await,
+            Err(Error::ConnectionTooOld)
+        );
     }
 }

@@ -105,13 +105,19 @@ macro_rules! limit_flags {
 with_limits!(limit_flags);
 
 fn unit(limit: &str) -> &'static str {
-    if limit.ends_with("_bytes") { "SIZE" } else { "N" }
+    if limit.ends_with("_bytes") {
+        "SIZE"
+    } else {
+        "N"
+    }
 }
 
 /// A size can be no more than a message's prefix can declare.
 fn limit<const LEAST: u64>(name: &str) -> ValueParser {
     match unit(name) {
-        "SIZE" => parse::size::<LEAST, { u32::MAX as u64 }>.map(|size: ByteSize| size.0).into(),
+        "SIZE" => parse::size::<LEAST, { u32::MAX as u64 }>
+            .map(|size: ByteSize| size.0)
+            .into(),
         _ => value_parser!(u64).range(LEAST..).into(),
     }
 }
@@ -130,7 +136,9 @@ impl Flags {
     /// The defaults, whatever the environment says. The one client is the process itself, which
     /// may be blocked or suspended for any length of time.
     pub(super) fn embedded() -> Self {
-        let matches = Self::command().mut_args(|flag| flag.env(None)).get_matches_from([""]);
+        let matches = Self::command()
+            .mut_args(|flag| flag.env(None))
+            .get_matches_from([""]);
         let mut flags = Self::from_arg_matches(&matches).expect("the defaults are valid");
         (flags.stall_timeout, flags.http2.keepalive_interval) = (Some(parse::YEAR), parse::YEAR);
         flags
@@ -141,7 +149,10 @@ impl Flags {
         Config {
             limits: self.limits.values(),
             memory_budget: self.memory_budget.0,
-            threads: self.threads.and_then(NonZeroUsize::new).unwrap_or(defaults.threads),
+            threads: self
+                .threads
+                .and_then(NonZeroUsize::new)
+                .unwrap_or(defaults.threads),
             stall_timeout: self.stall_timeout.unwrap_or(defaults.stall_timeout),
             cites_flags: true,
         }
@@ -150,8 +161,12 @@ impl Flags {
     /// Kubernetes sets variables such as `DUNGEON_PORT` too, so only near misses get a warning.
     pub(super) fn warn_of_misspelt_variables() {
         let command = Self::command();
-        let known = command.get_arguments().filter_map(|flag| flag.get_env()?.to_str());
-        let known: Vec<_> = known.filter_map(|name| name.strip_prefix("DUNGEON_")).collect();
+        let known = command
+            .get_arguments()
+            .filter_map(|flag| flag.get_env()?.to_str());
+        let known: Vec<_> = known
+            .filter_map(|name| name.strip_prefix("DUNGEON_"))
+            .collect();
         for (variable, _) in env::vars_os() {
             let Some(name) = variable.to_str().and_then(|it| it.strip_prefix("DUNGEON_")) else {
                 continue;
@@ -159,10 +174,16 @@ impl Flags {
             let likeness = |setting: &&str| {
                 (strsim::jaro_winkler(&name.to_uppercase(), setting) * 100.0) as u32
             };
-            let nearest =
-                known.iter().copied().max_by_key(likeness).filter(|it| likeness(it) >= 87);
+            let nearest = known
+                .iter()
+                .copied()
+                .max_by_key(likeness)
+                .filter(|it| likeness(it) >= 87);
             if let Some(nearest) = nearest.filter(|&nearest| nearest != name) {
-                warn!(?variable, "ignoring an unknown variable; did you mean DUNGEON_{nearest}?");
+                warn!(
+                    ?variable,
+                    "ignoring an unknown variable; did you mean DUNGEON_{nearest}?"
+                );
             }
         }
     }

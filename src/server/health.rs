@@ -39,7 +39,10 @@ impl health_server::Health for Health {
     ) -> Result<Response<HealthCheckResponse>, Status> {
         match self.status(&request) {
             ServingStatus::ServiceUnknown => Err(Status::not_found("service not registered")),
-            status => Ok(HealthCheckResponse { status: status.into() }.into()),
+            status => Ok(HealthCheckResponse {
+                status: status.into(),
+            }
+            .into()),
         }
     }
 
@@ -48,9 +51,22 @@ impl health_server::Health for Health {
         request: Request<HealthCheckRequest>,
     ) -> Result<Response<Self::WatchStream>, Status> {
         let now = self.status(&request);
-        let drain = self.not_serving.clone().cancelled_owned().map(|()| ServingStatus::NotServing);
-        let later = drain.into_stream().take(usize::from(now == ServingStatus::Serving));
+        let drain = self
+            .not_serving
+            .clone()
+            .cancelled_owned()
+            .map(|()| ServingStatus::NotServing);
+        let later = drain
+            .into_stream()
+            .take(usize::from(now == ServingStatus::Serving));
         let statuses = stream::iter([now]).chain(later).chain(stream::pending());
-        Ok(statuses.map(|status| Ok(HealthCheckResponse { status: status.into() })).boxed().into())
+        Ok(statuses
+            .map(|status| {
+                Ok(HealthCheckResponse {
+                    status: status.into(),
+                })
+            })
+            .boxed()
+            .into())
     }
 }

@@ -31,7 +31,11 @@ pub fn routes(health: Health) -> Routes {
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
     let routes = Routes::new(HealthServer::new(health))
-        .add_service(reflection().build_v1().expect("the descriptors are compiled in"))
+        .add_service(
+            reflection()
+                .build_v1()
+                .expect("the descriptors are compiled in"),
+        )
         .add_service(reflection().build_v1alpha().expect("as above"));
     routes.prepare()
 }
@@ -43,14 +47,19 @@ pub async fn call(routes: Routes, method: Method, mut reader: Reader) -> Respons
     reader.fixed_limit = Some((Limit::StandardMessageBytes, MAX_MESSAGE_BYTES));
     reader.may_idle = is_reflection;
     let frames = stream::try_unfold(reader, move |mut reader| async move {
-        let Some(message) = reader.next().await? else { return Ok(None) };
+        let Some(message) = reader.next().await? else {
+            return Ok(None);
+        };
         if is_reflection && ServerReflectionRequest::decode(&*message).is_err() {
             return Err(Error::Malformed {
                 place: "message",
                 cause: "it is no reflection request",
             });
         }
-        Ok(Some((Frame::data(Bytes::from(grpc::with_prefix(&message))), reader)))
+        Ok(Some((
+            Frame::data(Bytes::from(grpc::with_prefix(&message))),
+            reader,
+        )))
     });
     // tonic-reflection ends a call OK when its request fails, so the status is put back afterwards.
     let failure = Arc::new(OnceLock::<Status>::new());

@@ -39,17 +39,23 @@ enum Fatal {
 
 pub fn main() -> ExitCode {
     let flags = parse::command_line::<Flags>();
-    let format = flags.as_ref().map_or_else(|_| LogFormat::despite_bad_flags(), |it| it.log_format);
+    let format = flags
+        .as_ref()
+        .map_or_else(|_| LogFormat::despite_bad_flags(), |it| it.log_format);
     let log = LogQueue::start();
     let outcome = match flags {
         Ok(flags) => {
             catch_unwind(AssertUnwindSafe(|| run(flags, &log))).unwrap_or(Err(Fatal::Panic))
         }
         Err(error) if format == LogFormat::Text || !error.use_stderr() => error.exit(),
-        Err(error) => Err(Fatal::BadSetting(error.to_string().trim().replacen("error: ", "", 1))),
+        Err(error) => Err(Fatal::BadSetting(
+            error.to_string().trim().replacen("error: ", "", 1),
+        )),
     };
-    let last_line =
-        outcome.as_ref().err().map(|fatal| format.line(Level::ERROR, &fatal.to_string()));
+    let last_line = outcome
+        .as_ref()
+        .err()
+        .map(|fatal| format.line(Level::ERROR, &fatal.to_string()));
     log.flush(last_line.unwrap_or_default());
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -72,8 +78,11 @@ fn run(flags: Flags, log: &Arc<LogQueue>) -> Result<(), Fatal> {
 fn runtime(threads: NonZeroUsize) -> io::Result<Runtime> {
     // With no other thread to steal from, the simpler scheduler is the faster.
     let is_alone = threads == NonZeroUsize::MIN;
-    let mut runtime =
-        if is_alone { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let mut runtime = if is_alone {
+        Builder::new_current_thread()
+    } else {
+        Builder::new_multi_thread()
+    };
     // A worker thread keeps its memory until it ends.
     runtime.thread_keep_alive(Duration::from_secs(2));
     runtime.worker_threads(threads.get()).enable_all().build()
@@ -85,18 +94,35 @@ async fn serve(mut flags: Flags, log: &LogQueue) -> Result<(), Fatal> {
     let bound = resources::memory_bound(&flags) as usize;
     flags.max_connections = resources::make_room_for_connections(flags.max_connections);
 
-    let server =
-        Server::new(&flags, health_and_reflection::routes, traces.as_ref().map(Exporter::tracer));
+    let server = Server::new(
+        &flags,
+        health_and_reflection::routes,
+        traces.as_ref().map(Exporter::tracer),
+    );
     let not_serving = server.calls.shutdown.not_serving.clone();
     let second_signal = signals::listen(not_serving.clone())?;
     let metrics = &server.calls.telemetry.metrics;
-    metrics.gauge("dungeon_memory_bound_bytes", "The most resident memory.", move || bound);
-    metrics.registry.register(Box::new(log.dropped.clone())).expect("the names are distinct");
-    tokio::spawn(resources::return_freed_memory(server.calls.service.clone(), flags.memory_budget));
+    metrics.gauge(
+        "dungeon_memory_bound_bytes",
+        "The most resident memory.",
+        move || bound,
+    );
+    metrics
+        .registry
+        .register(Box::new(log.dropped.clone()))
+        .expect("the names are distinct");
+    tokio::spawn(resources::return_freed_memory(
+        server.calls.service.clone(),
+        flags.memory_budget,
+    ));
 
     let listener = bind(&flags.listen).await?;
     if let Some(address) = &flags.admin_listen {
-        tokio::spawn(admin::serve(bind(address).await?, metrics.registry.clone(), not_serving));
+        tokio::spawn(admin::serve(
+            bind(address).await?,
+            metrics.registry.clone(),
+            not_serving,
+        ));
     }
 
     let serving = async {
@@ -115,5 +141,7 @@ async fn serve(mut flags: Flags, log: &LogQueue) -> Result<(), Fatal> {
 }
 
 async fn bind(address: &ListenAddress) -> Result<Listener, Fatal> {
-    Listener::bind(address).await.map_err(|error| Fatal::Bind(address.clone(), error))
+    Listener::bind(address)
+        .await
+        .map_err(|error| Fatal::Bind(address.clone(), error))
 }

@@ -32,7 +32,9 @@ use Method::*;
 
 impl Method {
     pub fn at(path: &str) -> Self {
-        path.strip_prefix('/').and_then(|name| name.parse().ok()).unwrap_or(Unknown)
+        path.strip_prefix('/')
+            .and_then(|name| name.parse().ok())
+            .unwrap_or(Unknown)
     }
 
     pub fn name(self) -> &'static str {
@@ -68,14 +70,25 @@ mod tests {
             tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET,
             tonic_reflection::pb::v1alpha::FILE_DESCRIPTOR_SET,
         ] {
-            let file = prost_types::FileDescriptorSet::decode(descriptor).unwrap().file.remove(0);
+            let file = prost_types::FileDescriptorSet::decode(descriptor)
+                .unwrap()
+                .file
+                .remove(0);
             let service = &file.service[0];
             for declared in &service.method {
                 let name = format!("{}.{}/{}", file.package(), service.name(), declared.name());
                 let method = Method::at(&format!("/{name}"));
                 assert_eq!(method.name(), name);
-                assert_eq!(method.streams_requests(), declared.client_streaming(), "{name}");
-                assert_eq!(method.is_dungeon_rpc(), file.package() == "dungeon.v1", "{name}");
+                assert_eq!(
+                    method.streams_requests(),
+                    declared.client_streaming(),
+                    "{name}"
+                );
+                assert_eq!(
+                    method.is_dungeon_rpc(),
+                    file.package() == "dungeon.v1",
+                    "{name}"
+                );
                 found.push(method);
             }
         }

@@ -47,22 +47,54 @@ impl Server {
     fn new(flags: &Flags, routes: fn(Health) -> Routes, tracer: Option<SdkTracer>) -> Self {
         let service = DungeonServer::new(flags.service());
         let (shared, telemetry) = (&service.shared, Telemetry::new(tracer, flags.slow_call));
-        let slots = Slots::new(flags.max_calls, flags.max_connections, &shared.metrics.evictions);
+        let slots = Slots::new(
+            flags.max_calls,
+            flags.max_connections,
+            &shared.metrics.evictions,
+        );
         let shutdown = Shutdown::new(flags.drain, shared.stop_reading.clone());
-        let health_and_reflection = routes(Health { not_serving: shutdown.not_serving.clone() });
+        let health_and_reflection = routes(Health {
+            not_serving: shutdown.not_serving.clone(),
+        });
 
         let (calls, connections) = (slots.calls.clone(), slots.connections.clone());
         let metrics = &telemetry.metrics;
-        service.register_metrics(&metrics.registry).expect("the names are distinct");
-        metrics.gauge("dungeon_open_calls", "Calls against --max-calls.", move || calls.used());
-        metrics.gauge("dungeon_open_connections", "gRPC connections.", move || connections.used());
-        let Flags { max_calls, max_connections, .. } = *flags;
-        metrics.gauge("dungeon_max_calls", "The limit on open calls.", move || max_calls);
-        metrics
-            .gauge("dungeon_max_connections", "The limit on connections.", move || max_connections);
+        service
+            .register_metrics(&metrics.registry)
+            .expect("the names are distinct");
+        metrics.gauge(
+            "dungeon_open_calls",
+            "Calls against --max-calls.",
+            move || calls.used(),
+        );
+        metrics.gauge("dungeon_open_connections", "gRPC connections.", move || {
+            connections.used()
+        });
+        let Flags {
+            max_calls,
+            max_connections,
+            ..
+        } = *flags;
+        metrics.gauge("dungeon_max_calls", "The limit on open calls.", move || {
+            max_calls
+        });
+        metrics.gauge(
+            "dungeon_max_connections",
+            "The limit on connections.",
+            move || max_connections,
+        );
 
-        let calls = Arc::new(Calls { service, health_and_reflection, slots, shutdown, telemetry });
-        Self { http2: flags.http2, calls }
+        let calls = Arc::new(Calls {
+            service,
+            health_and_reflection,
+            slots,
+            shutdown,
+            telemetry,
+        });
+        Self {
+            http2: flags.http2,
+            calls,
+        }
     }
 
     /// Serves until `not_serving` is cancelled, then drains.
@@ -88,7 +120,10 @@ impl Server {
                 continue;
             };
             let serving = Box::pin(self.connection(socket, peer, tls.as_ref()));
-            self.calls.shutdown.tasks.spawn(async move { (serving.await, slot) });
+            self.calls
+                .shutdown
+                .tasks
+                .spawn(async move { (serving.await, slot) });
             if is_full {
                 // The evicted connection closes its descriptor before the next is opened.
                 yield_now().await;
@@ -103,7 +138,13 @@ impl Server {
         tls: Option<&Tls>,
     ) -> impl Future<Output = ()> + use<> {
         let goaway = self.calls.shutdown.goaway.clone();
-        self.http2.serve(socket, peer, tls.map(Tls::acceptor), goaway, self.calls.clone())
+        self.http2.serve(
+            socket,
+            peer,
+            tls.map(Tls::acceptor),
+            goaway,
+            self.calls.clone(),
+        )
     }
 }
 

@@ -36,13 +36,19 @@ pub async fn return_freed_memory(service: DungeonServer, budget: ByteSize) {
         sleep(Duration::from_millis(200)).await;
         let is_tight = service.shared.budget.used() as u64 > budget.0 / 8 * 5;
         mimalloc::collect(is_tight);
-        mimalloc::option_set(mi_option_purge_delay, if is_tight { 0 } else { usual_delay });
+        mimalloc::option_set(
+            mi_option_purge_delay,
+            if is_tight { 0 } else { usual_delay },
+        );
     }
 }
 
 /// Raises the limit on open files as far as `wanted` connections need, and returns how many fit.
 pub fn make_room_for_connections(wanted: usize) -> usize {
-    let (needed, limit) = (wanted as u64 + RESERVED_DESCRIPTORS, getrlimit(Resource::Nofile));
+    let (needed, limit) = (
+        wanted as u64 + RESERVED_DESCRIPTORS,
+        getrlimit(Resource::Nofile),
+    );
     if limit.current.is_some_and(|soft| soft < needed) {
         let current = Some(limit.maximum.map_or(needed, |hard| hard.min(needed)));
         // The check below reports a failure.
@@ -50,9 +56,14 @@ pub fn make_room_for_connections(wanted: usize) -> usize {
     }
     match getrlimit(Resource::Nofile).current {
         Some(open_files) if open_files < needed => {
-            let connections = open_files.saturating_sub(RESERVED_DESCRIPTORS).max(open_files / 4);
+            let connections = open_files
+                .saturating_sub(RESERVED_DESCRIPTORS)
+                .max(open_files / 4);
             let connections = wanted.min(connections as usize);
-            warn!(open_files, needed, connections, "ulimit -n is too low for --max-connections");
+            warn!(
+                open_files,
+                needed, connections, "ulimit -n is too low for --max-connections"
+            );
             connections
         }
         _ => wanted,

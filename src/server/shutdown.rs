@@ -40,7 +40,13 @@ pub struct Shutdown {
 impl Shutdown {
     pub fn new(times: Drain, stop_reading: CancellationToken) -> Self {
         let [not_serving, goaway] = Default::default();
-        Self { times, not_serving, goaway, stop_reading, tasks: TaskTracker::new() }
+        Self {
+            times,
+            not_serving,
+            goaway,
+            stop_reading,
+            tasks: TaskTracker::new(),
+        }
     }
 
     /// Waits for step 1, then gives load balancers time to look elsewhere.
@@ -56,7 +62,10 @@ impl Shutdown {
         self.tasks.close();
         let limit = self.times.drain_timeout;
         let last_answers = LAST_ANSWERS.min(limit / 4);
-        if timeout(limit - last_answers, self.tasks.wait()).await.is_err() {
+        if timeout(limit - last_answers, self.tasks.wait())
+            .await
+            .is_err()
+        {
             self.stop_reading.cancel();
             info!("taking no more input on the calls that are still open");
             if timeout(last_answers, self.tasks.wait()).await.is_err() {
@@ -76,23 +85,38 @@ mod tests {
     async fn steps(delay: u64, limit: u64, call_lasts: u64) -> [Option<u64>; 4] {
         let [drain_delay, drain_timeout, call_lasts] =
             [delay, limit, call_lasts].map(Duration::from_secs);
-        let shutdown = Shutdown::new(Drain { drain_delay, drain_timeout }, Default::default());
+        let shutdown = Shutdown::new(
+            Drain {
+                drain_delay,
+                drain_timeout,
+            },
+            Default::default(),
+        );
         let start = Instant::now();
-        let [not_serving, goaway, stop_reading] =
-            [&shutdown.not_serving, &shutdown.goaway, &shutdown.stop_reading].map(|step| {
-                let step = step.clone().cancelled_owned();
-                tokio::spawn(async move {
-                    let begun = timeout(Duration::from_secs(9999), step).await;
-                    begun.ok().map(|()| start.elapsed().as_secs())
-                })
-            });
+        let [not_serving, goaway, stop_reading] = [
+            &shutdown.not_serving,
+            &shutdown.goaway,
+            &shutdown.stop_reading,
+        ]
+        .map(|step| {
+            let step = step.clone().cancelled_owned();
+            tokio::spawn(async move {
+                let begun = timeout(Duration::from_secs(9999), step).await;
+                begun.ok().map(|()| start.elapsed().as_secs())
+            })
+        });
         shutdown.tasks.spawn(sleep(call_lasts));
         sleep(Duration::from_secs(1)).await;
         shutdown.not_serving.cancel();
         shutdown.announce().await;
         shutdown.finish().await;
         let end = Some(start.elapsed().as_secs());
-        [not_serving.await.unwrap(), goaway.await.unwrap(), stop_reading.await.unwrap(), end]
+        [
+            not_serving.await.unwrap(),
+            goaway.await.unwrap(),
+            stop_reading.await.unwrap(),
+            end,
+        ]
     }
 
     #[tokio::test(start_paused = true)]
@@ -103,8 +127,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn input_stops_two_seconds_or_a_quarter_before_the_limit() {
-        assert_eq!(steps(5, 25, 30).await, [Some(1), Some(6), Some(29), Some(30)]);
-        assert_eq!(steps(5, 25, 999).await, [Some(1), Some(6), Some(29), Some(31)]);
+        assert_eq!(
+            steps(5, 25, 30).await,
+            [Some(1), Some(6), Some(29), Some(30)]
+        );
+        assert_eq!(
+            steps(5, 25, 999).await,
+            [Some(1), Some(6), Some(29), Some(31)]
+        );
         assert_eq!(steps(0, 4, 999).await, [Some(1), Some(1), Some(4), Some(5)]);
     }
 }

@@ -10,7 +10,9 @@ use tokio_util::sync::CancellationToken;
 pub fn listen(not_serving: CancellationToken) -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut hangup = (!runs_under_nohup()).then(|| signal(SignalKind::hangup())).transpose()?;
+    let mut hangup = (!runs_under_nohup())
+        .then(|| signal(SignalKind::hangup()))
+        .transpose()?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -27,5 +29,6 @@ pub fn listen(not_serving: CancellationToken) -> io::Result<impl Future<Output =
 fn runs_under_nohup() -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).is_some_and(|it| it & 1 == 1)
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+        .is_some_and(|it| it & 1 == 1)
 }

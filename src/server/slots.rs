@@ -47,6 +47,8 @@ impl Slots {
             Method::HealthWatch => (&self.watches, self.connections.cause),
             _ => (&self.calls, self.calls.cause),
         };
-        slots.try_acquire_slot(call).ok_or(Error::Overloaded { limit })
+        slots
+            .try_acquire_slot(call)
+            .ok_or(Error::Overloaded { limit })
     }
 }

@@ -39,7 +39,11 @@ pub enum Class {
 
 impl Class {
     pub fn of_work(reply_bytes: usize) -> Self {
-        if reply_bytes <= UNMETERED_BYTES { Self::Work } else { Self::LongReply }
+        if reply_bytes <= UNMETERED_BYTES {
+            Self::Work
+        } else {
+            Self::LongReply
+        }
     }
 }
 
@@ -79,7 +83,10 @@ impl Budget {
         if bytes <= UNMETERED_BYTES {
             return Some(Permit::default());
         }
-        self.pools(class, bytes).find_map(|pool| pool.try_acquire(bytes, by)).map(Some).map(Permit)
+        self.pools(class, bytes)
+            .find_map(|pool| pool.try_acquire(bytes, by))
+            .map(Some)
+            .map(Permit)
     }
 
     /// Takes `bytes` from whichever pool has them first.
@@ -96,7 +103,9 @@ impl Budget {
         self.check(class, bytes)?;
         let wait = |pool| Box::pin(Pool::acquire(pool, bytes, by, policy).map(|it| it.ok_or(())));
         let first = select_ok(self.pools(class, bytes).map(wait)).await;
-        Ok(Permit(Some(first.map_err(|()| Error::Overloaded { limit: CAUSE })?.0)))
+        Ok(Permit(Some(
+            first.map_err(|()| Error::Overloaded { limit: CAUSE })?.0,
+        )))
     }
 
     /// Takes `bytes` for something that a call can do without, unless memory is getting short.
@@ -116,8 +125,18 @@ impl Budget {
     }
 
     pub fn used(&self) -> usize {
-        let Self { messages, message_reserve, work, work_reserve, uploads, .. } = self;
-        [messages, message_reserve, work, work_reserve, uploads].iter().map(|it| it.used()).sum()
+        let Self {
+            messages,
+            message_reserve,
+            work,
+            work_reserve,
+            uploads,
+            ..
+        } = self;
+        [messages, message_reserve, work, work_reserve, uploads]
+            .iter()
+            .map(|it| it.used())
+            .sum()
     }
 
     fn pool_and_reserve(&self, class: Class) -> (&Arc<Pool>, Option<&Arc<Pool>>) {
@@ -162,7 +181,10 @@ mod tests {
     const MIB: usize = 1 << 20;
 
     fn budget() -> (Budget, Arc<ClientProgress>) {
-        (Budget::new(32 << 20, &Metrics::new().unwrap().evictions), ClientProgress::of_call(None))
+        (
+            Budget::new(32 << 20, &Metrics::new().unwrap().evictions),
+            ClientProgress::of_call(None),
+        )
     }
 
     #[tokio::test(start_paused = true)]
@@ -170,9 +192,21 @@ mod tests {
         let (budget, by) = budget();
         let held = budget.try_acquire(Class::Message, 16 * MIB, &by).unwrap();
         let mut waiting = pin!(budget.acquire(Class::Message, 2 * MIB, &by, WaitPolicy::Stream));
-        assert!(timeout(Duration::from_secs(3600), &mut waiting).await.is_err());
-        let refusal = budget.acquire(Class::Message, 2 * MIB, &by, WaitPolicy::Unary).await.err();
-        assert_eq!(refusal, Some(Error::Overloaded { limit: "memory_budget" }));
+        assert!(
+            timeout(Duration::from_secs(3600), &mut waiting)
+                .await
+                .is_err()
+        );
+        let refusal = budget
+            .acquire(Class::Message, 2 * MIB, &by, WaitPolicy::Unary)
+            .await
+            .err();
+        assert_eq!(
+            refusal,
+            Some(Error::Overloaded {
+                limit: "memory_budget"
+            })
+        );
         assert!(budget.try_acquire(Class::Message, MIB, &by).is_some());
 
         drop(held);

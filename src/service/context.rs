@@ -38,7 +38,10 @@ impl Shared {
         let largest = budget.largest(Class::Message).min(u32::MAX as usize) as u64;
         let max_message_bytes = config.limits.max_message_bytes.min(largest);
         Self {
-            limits: Limits { max_message_bytes, ..config.limits },
+            limits: Limits {
+                max_message_bytes,
+                ..config.limits
+            },
             stall_timeout: config.stall_timeout,
             budget,
             workers: Workers::new(config.threads),
@@ -50,7 +53,11 @@ impl Shared {
 
     /// The error as this service's callers are told it.
     pub fn worded(&self, error: Error) -> Error {
-        if self.cites_flags { error.with_flag() } else { error }
+        if self.cites_flags {
+            error.with_flag()
+        } else {
+            error
+        }
     }
 }
 
@@ -63,7 +70,11 @@ pub struct Context {
 
 impl Context {
     pub fn new(shared: &Arc<Shared>, progress: Arc<ClientProgress>) -> Arc<Self> {
-        Arc::new(Self { shared: shared.clone(), progress, usage: Usage::default() })
+        Arc::new(Self {
+            shared: shared.clone(),
+            progress,
+            usage: Usage::default(),
+        })
     }
 
     pub fn acquire(
@@ -84,7 +95,10 @@ impl Context {
         let context = self.clone();
         self.workers.run(bytes, &self.progress, move |cancel| {
             let (start, outcome) = (Instant::now(), job(&context, cancel));
-            context.usage.solve_nanos.add(start.elapsed().as_nanos() as usize);
+            context
+                .usage
+                .solve_nanos
+                .add(start.elapsed().as_nanos() as usize);
             outcome
         })
     }
@@ -98,7 +112,10 @@ impl Context {
     }
 
     pub fn item_failed(&self, reason: Reason) {
-        self.metrics.item_errors.with_label_values(&[reason.as_str()]).inc();
+        self.metrics
+            .item_errors
+            .with_label_values(&[reason.as_str()])
+            .inc();
         self.usage.failed_items.add(1);
     }
 }

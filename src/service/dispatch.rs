@@ -18,7 +18,9 @@ pub async fn dispatch(context: &Arc<Context>, method: &str, reader: Reader) -> R
         Some("Solve") => solve::call(context, reader.only().await?).await?,
         Some("SolveBatch") => {
             let (results, context) = (batch::call(context.clone(), reader), context.clone());
-            return Ok(reply::stream(results.map_err(move |error| context.worded(error))));
+            return Ok(reply::stream(
+                results.map_err(move |error| context.worded(error)),
+            ));
         }
         Some("SolveStack") => stack::call(context, reader).boxed().await?,
         Some("SolveLarge") => large::call(context, reader).boxed().await?,

@@ -5,8 +5,15 @@ use prometheus::{IntCounter, IntCounterVec, Opts, PullingGauge};
 use crate::reason::Reason::{self, *};
 
 /// The reasons that an item can fail for.
-const ITEM_ERRORS: [Reason; 7] =
-    [EmptyGrid, TwoGridForms, RaggedGrid, UnknownCellType, SizeMismatch, LimitExceeded, Panic];
+const ITEM_ERRORS: [Reason; 7] = [
+    EmptyGrid,
+    TwoGridForms,
+    RaggedGrid,
+    UnknownCellType,
+    SizeMismatch,
+    LimitExceeded,
+    Panic,
+];
 
 pub struct Metrics {
     pub grids: IntCounter,

@@ -70,23 +70,40 @@ pub struct DungeonServer {
 impl DungeonServer {
     /// Creates the service. Serving calls needs a tokio runtime with timers enabled.
     pub fn new(config: Config) -> Self {
-        Self { shared: Arc::new(Shared::new(config)) }
+        Self {
+            shared: Arc::new(Shared::new(config)),
+        }
     }
 
     /// Adds the service's metrics to `registry`: its counts of grids, cells, failed items and
     /// evictions, and the size and the use of its budget. It fails if a name is already there.
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
-        let (Shared { budget, metrics, .. }, shared) = (&*self.shared, self.shared.clone());
+        let (
+            Shared {
+                budget, metrics, ..
+            },
+            shared,
+        ) = (&*self.shared, self.shared.clone());
         let (size, used) = (budget.size as usize, move || shared.budget.used());
         let collectors: [Box<dyn Collector>; _] = [
-            gauge("dungeon_memory_budget_bytes", "The memory budget.", move || size),
-            gauge("dungeon_memory_budget_used_bytes", "The budget in use.", used),
+            gauge(
+                "dungeon_memory_budget_bytes",
+                "The memory budget.",
+                move || size,
+            ),
+            gauge(
+                "dungeon_memory_budget_used_bytes",
+                "The budget in use.",
+                used,
+            ),
             Box::new(metrics.grids.clone()),
             Box::new(metrics.cells.clone()),
             Box::new(metrics.item_errors.clone()),
             Box::new(metrics.evictions.clone()),
         ];
-        collectors.into_iter().try_for_each(|collector| registry.register(collector))
+        collectors
+            .into_iter()
+            .try_for_each(|collector| registry.register(collector))
     }
 
     /// Makes every call stop reading, so that an idle stream cannot hold up your server's shutdown.

@@ -46,13 +46,27 @@ impl Reader {
             Some(_) => return Err(Error::UnsupportedEncoding),
         };
         let (body, unread, policy) = (request.into_body(), Bytes::new(), WaitPolicy::Unary);
-        Ok(Self { policy, may_idle: false, fixed_limit: None, context, gzip, body, unread })
+        Ok(Self {
+            policy,
+            may_idle: false,
+            fixed_limit: None,
+            context,
+            gzip,
+            body,
+            unread,
+        })
     }
 
     /// The one message of a unary call.
     pub async fn only(mut self) -> Result<Bytes> {
-        let malformed = |cause| Error::Malformed { place: "unary call", cause };
-        let message = self.next().await?.ok_or_else(|| malformed("it has no message"))?;
+        let malformed = |cause| Error::Malformed {
+            place: "unary call",
+            cause,
+        };
+        let message = self
+            .next()
+            .await?
+            .ok_or_else(|| malformed("it has no message"))?;
         match self.next().await? {
             None => Ok(message),
             Some(_) => Err(malformed("it has more than one message")),
@@ -62,7 +76,11 @@ impl Reader {
     /// The next message, which holds its part of the budget until it is dropped.
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         let context = self.context.clone();
-        context.stop_reading.run_until_cancelled(self.message()).await.ok_or(Error::ShuttingDown)?
+        context
+            .stop_reading
+            .run_until_cancelled(self.message())
+            .await
+            .ok_or(Error::ShuttingDown)?
     }
 
     async fn message(&mut self) -> Result<Option<Bytes>> {
@@ -81,7 +99,11 @@ impl Reader {
                 permit.attach(self.take(length).await?)
             }
             1 if self.gzip => Box::pin(self.compressed(length)).await?,
-            _ => return Err(malformed("its compressed flag does not match grpc-encoding")),
+            _ => {
+                return Err(malformed(
+                    "its compressed flag does not match grpc-encoding",
+                ));
+            }
         };
         self.context.usage.received_bytes.add(length);
         Ok(Some(message))
@@ -92,7 +114,11 @@ impl Reader {
     async fn compressed(&mut self, length: usize) -> Result<Bytes> {
         let (limit, max) = self.limit(Limit::InflatedBytes);
         let worst = (length + max).min(self.context.budget.largest(Class::Message));
-        let too_large = Error::LimitExceeded { limit, found: max as u64 + 1, max: max as u64 };
+        let too_large = Error::LimitExceeded {
+            limit,
+            found: max as u64 + 1,
+            max: max as u64,
+        };
         let (compressed, permit) = if length <= UNMETERED_BYTES {
             // This much is free to hold, so the size that it claims can be tried first.
             let compressed = self.take(length).await?;
@@ -108,7 +134,9 @@ impl Reader {
             let permit = self.acquire(worst).await?;
             (self.take(length).await?, permit)
         };
-        self.inflate(compressed, max, permit).await?.ok_or(too_large)
+        self.inflate(compressed, max, permit)
+            .await?
+            .ok_or(too_large)
     }
 
     /// Gives up one byte past `max`.
@@ -138,7 +166,8 @@ impl Reader {
     }
 
     fn limit(&self, ours: Limit) -> (Limit, usize) {
-        self.fixed_limit.unwrap_or((ours, self.context.limits.max_message_bytes as usize))
+        self.fixed_limit
+            .unwrap_or((ours, self.context.limits.max_message_bytes as usize))
     }
 
     fn acquire(&self, bytes: usize) -> impl Future<Output = Result<Permit>> {
@@ -172,7 +201,10 @@ impl Reader {
                 false => progress.wait_at_most(limit, Phase::Reading, frame).await,
             };
             let Some(frame) = next? else { return Ok(false) };
-            self.unread = frame.map_err(|_| Error::Cancelled)?.into_data().unwrap_or_default();
+            self.unread = frame
+                .map_err(|_| Error::Cancelled)?
+                .into_data()
+                .unwrap_or_default();
             self.context.progress.record_bytes(self.unread.len());
         }
         Ok(true)
@@ -181,9 +213,14 @@ impl Reader {
 
 /// gzip ends with the inflated size, which is only a hint.
 fn claimed_size(compressed: &[u8]) -> usize {
-    compressed.last_chunk().map_or(0, |&size| u32::from_le_bytes(size) as usize)
+    compressed
+        .last_chunk()
+        .map_or(0, |&size| u32::from_le_bytes(size) as usize)
 }
 
 fn malformed(cause: &'static str) -> Error {
-    Error::Malformed { place: "message", cause }
+    Error::Malformed {
+        place: "message",
+        cause,
+    }
 }

@@ -37,7 +37,10 @@ pub struct Workers {
 impl Workers {
     pub fn new(threads: NonZeroUsize) -> Self {
         let threads = threads.get().min(Semaphore::MAX_PERMITS);
-        Self { threads, idle: Arc::new(Semaphore::new(threads)) }
+        Self {
+            threads,
+            idle: Arc::new(Semaphore::new(threads)),
+        }
     }
 
     /// Runs a job that handles about `bytes` bytes. Dropping the future tells the job to stop.
@@ -47,7 +50,13 @@ impl Workers {
         call: &Arc<ClientProgress>,
         job: impl FnOnce(&Cancel) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if bytes <= if self.threads == 1 { IN_PLACE_BYTES_ALONE } else { IN_PLACE_BYTES } {
+        if bytes
+            <= if self.threads == 1 {
+                IN_PLACE_BYTES_ALONE
+            } else {
+                IN_PLACE_BYTES
+            }
+        {
             for _ in 0..(bytes / BYTES_PER_TICK).min(TICKS_PER_TURN) {
                 consume_budget().await;
             }
@@ -80,8 +89,15 @@ impl Cancel {
     pub const CELLS: usize = 1 << 20;
 
     pub fn check(&self) -> Result<()> {
-        let is_abandoned = self.0.as_ref().is_some_and(|waiting| waiting.strong_count() == 0);
-        if is_abandoned { Err(Error::Cancelled) } else { Ok(()) }
+        let is_abandoned = self
+            .0
+            .as_ref()
+            .is_some_and(|waiting| waiting.strong_count() == 0);
+        if is_abandoned {
+            Err(Error::Cancelled)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -96,7 +112,10 @@ mod tests {
 
     #[tokio::test]
     async fn dropping_a_call_stops_its_running_job_and_never_starts_its_queued_one() {
-        let (workers, call) = (Workers::new(NonZeroUsize::MIN), ClientProgress::of_call(None));
+        let (workers, call) = (
+            Workers::new(NonZeroUsize::MIN),
+            ClientProgress::of_call(None),
+        );
         let (report, reports) = mpsc::channel();
         let job = |name: &'static str| {
             let report = report.clone();
@@ -119,9 +138,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_on_a_thread_fails_its_job_alone() {
-        let (workers, call) = (Workers::new(NonZeroUsize::MIN), ClientProgress::of_call(None));
+        let (workers, call) = (
+            Workers::new(NonZeroUsize::MIN),
+            ClientProgress::of_call(None),
+        );
         assert_eq!(
-            workers.run::<()>(usize::MAX, &call, |_| panic!("a fault")).await,
+            workers
+                .run::<()>(usize::MAX, &call, |_| panic!("a fault"))
+                .await,
             Err(Error::Panic)
         );
         assert_eq!(workers.run(usize::MAX, &call, |_| Ok(7)).await, Ok(7));
@@ -129,14 +153,20 @@ mod tests {
 
     #[tokio::test]
     async fn jobs_that_are_no_longer_polled_hold_up_no_other() {
-        let (workers, call) = (Workers::new(NonZeroUsize::MIN), ClientProgress::of_call(None));
+        let (workers, call) = (
+            Workers::new(NonZeroUsize::MIN),
+            ClientProgress::of_call(None),
+        );
         let (release, released) = mpsc::channel::<()>();
         let mut first = Box::pin(workers.run(usize::MAX, &call, move |_| Ok(released.recv())));
         let mut second = Box::pin(workers.run(usize::MAX, &call, |_| Ok(())));
         assert!((&mut first).now_or_never().is_none() && (&mut second).now_or_never().is_none());
 
         drop(release);
-        let third = timeout(Duration::from_secs(60), workers.run(usize::MAX, &call, |_| Ok(7)));
+        let third = timeout(
+            Duration::from_secs(60),
+            workers.run(usize::MAX, &call, |_| Ok(7)),
+        );
         assert_eq!(third.await, Ok(Ok(7)));
     }
 }

@@ -75,9 +75,14 @@ fn check_shape(
     if size == Some(bytes.len()) && !bytes.is_empty() {
         return Ok(());
     }
-    match factors.iter().fold(1, |product, &factor| u128::saturating_mul(product, factor as u128)) {
+    match factors.iter().fold(1, |product, &factor| {
+        u128::saturating_mul(product, factor as u128)
+    }) {
         0 => Err(GridError::Empty),
-        expected => Err(GridError::SizeMismatch { found: bytes.len(), expected }),
+        expected => Err(GridError::SizeMismatch {
+            found: bytes.len(),
+            expected,
+        }),
     }
 }
 
@@ -133,7 +138,12 @@ impl<'a> Grid<'a> {
         bytes: &'a [u8],
     ) -> Result<Self, GridError> {
         check_shape([1, rows, cols], cell_type, bytes)?;
-        Ok(Self { rows, cols, cell_type, bytes })
+        Ok(Self {
+            rows,
+            cols,
+            cell_type,
+            bytes,
+        })
     }
 
     /// Borrows a slice of `i8`, `i16` or `i32`, row after row. The machine must be little-endian.
@@ -177,7 +187,10 @@ impl<'a> Grid<'a> {
     /// If the place is outside the grid.
     #[inline]
     pub fn cell(self, row: usize, col: usize) -> i32 {
-        assert!(row < self.rows && col < self.cols, "no cell at ({row}, {col})");
+        assert!(
+            row < self.rows && col < self.cols,
+            "no cell at ({row}, {col})"
+        );
         with_cell_size!(self, SIZE => decode::<SIZE>(self.bytes.as_chunks().0[row * self.cols + col]))
     }
 
@@ -187,10 +200,17 @@ impl<'a> Grid<'a> {
     /// If the range is empty or reaches outside the grid.
     #[inline]
     pub fn band(self, rows: Range<usize>) -> Self {
-        assert!(!rows.is_empty() && rows.end <= self.rows, "no band at rows {rows:?}");
+        assert!(
+            !rows.is_empty() && rows.end <= self.rows,
+            "no band at rows {rows:?}"
+        );
         let row_bytes = self.cols * self.cell_type.size();
         let bytes = &self.bytes[rows.start * row_bytes..rows.end * row_bytes];
-        Self { rows: rows.len(), bytes, ..self }
+        Self {
+            rows: rows.len(),
+            bytes,
+            ..self
+        }
     }
 }
 
@@ -210,7 +230,11 @@ impl GridBuf {
         let mut cells = Vec::new();
         for (index, row) in rows.iter().map(AsRef::as_ref).enumerate() {
             if row.len() != cols {
-                return Err(GridError::Ragged { row: index + 1, found: row.len(), expected: cols });
+                return Err(GridError::Ragged {
+                    row: index + 1,
+                    found: row.len(),
+                    expected: cols,
+                });
             }
             cells.extend_from_slice(row);
         }
@@ -220,10 +244,15 @@ impl GridBuf {
     /// Packs cells given row after row, in the narrowest cell type that holds them.
     pub fn from_cells(rows: usize, cols: usize, cells: &[i32]) -> Result<Self, GridError> {
         // Folding negatives onto positives leaves the bits that a cell needs beside its sign.
-        let magnitude = cells.iter().fold(0, |bits, &cell| bits | (cell ^ (cell >> 31)));
+        let magnitude = cells
+            .iter()
+            .fold(0, |bits, &cell| bits | (cell ^ (cell >> 31)));
         let (cell_type, bytes) = match magnitude {
             ..0x80 => (CellType::I8, pack(cells, |cell| (cell as i8).to_le_bytes())),
-            0x80..0x8000 => (CellType::I16, pack(cells, |cell| (cell as i16).to_le_bytes())),
+            0x80..0x8000 => (
+                CellType::I16,
+                pack(cells, |cell| (cell as i16).to_le_bytes()),
+            ),
             _ => (CellType::I32, pack(cells, i32::to_le_bytes)),
         };
         Self::packed(rows, cols, cell_type, bytes)
@@ -237,12 +266,22 @@ impl GridBuf {
         bytes: Vec<u8>,
     ) -> Result<Self, GridError> {
         Grid::packed(rows, cols, cell_type, &bytes)?;
-        Ok(Self { rows, cols, cell_type, bytes })
+        Ok(Self {
+            rows,
+            cols,
+            cell_type,
+            bytes,
+        })
     }
 
     /// Borrows the grid, for solving.
     pub fn as_grid(&self) -> Grid<'_> {
-        Grid { rows: self.rows, cols: self.cols, cell_type: self.cell_type, bytes: &self.bytes }
+        Grid {
+            rows: self.rows,
+            cols: self.cols,
+            cell_type: self.cell_type,
+            bytes: &self.bytes,
+        }
     }
 
     /// Gives up the packed cells.
@@ -252,7 +291,11 @@ impl GridBuf {
 }
 
 fn pack<const SIZE: usize>(cells: &[i32], encode: impl Fn(i32) -> [u8; SIZE]) -> Vec<u8> {
-    cells.iter().map(|&cell| encode(cell)).collect::<Vec<_>>().into_flattened()
+    cells
+        .iter()
+        .map(|&cell| encode(cell))
+        .collect::<Vec<_>>()
+        .into_flattened()
 }
 
 /// One or more borrowed grids of one shape, packed one after another.
@@ -283,7 +326,15 @@ impl<'a> Stack<'a> {
         bytes: &'a [u8],
     ) -> Result<Self, GridError> {
         check_shape([count, rows, cols], cell_type, bytes)?;
-        Ok(Self { rows, all: Grid { rows: count * rows, cols, cell_type, bytes } })
+        Ok(Self {
+            rows,
+            all: Grid {
+                rows: count * rows,
+                cols,
+                cell_type,
+                bytes,
+            },
+        })
     }
 
     /// The grids, in order.

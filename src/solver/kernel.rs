@@ -66,7 +66,10 @@ impl Kernel {
         } else {
             Compiled::<S, (S::i16s, S::i32s, S::i64s)>::leak(simd)
         };
-        Self { name: name_of(simd.level()), kernels }
+        Self {
+            name: name_of(simd.level()),
+            kernels,
+        }
     }
 
     /// See [`kernel_name`](super::kernel_name).
@@ -80,13 +83,18 @@ impl Kernel {
             assert_answer_fits(grid);
             return self.kernels.solve_thin(grid);
         }
-        let in_a_sweep = || self.sweep_whole(grid, false).min_health().expect("every row was fed");
+        let in_a_sweep = || {
+            self.sweep_whole(grid, false)
+                .min_health()
+                .expect("every row was fed")
+        };
         self.solve_small(grid, None).unwrap_or_else(in_a_sweep)
     }
 
     /// See [`min_healths`](super::min_healths).
     pub fn min_healths(self, stack: Stack<'_>) -> Vec<i64> {
-        self.kernels.solve_stack(stack, &|grid| self.min_health(grid))
+        self.kernels
+            .solve_stack(stack, &|grid| self.min_health(grid))
     }
 
     /// See [`route`](super::route()).
@@ -99,7 +107,9 @@ impl Kernel {
                 return bits.route(min_health);
             }
         }
-        self.sweep_whole(grid, true).route().expect("every row was fed")
+        self.sweep_whole(grid, true)
+            .route()
+            .expect("every row was fed")
     }
 
     /// Solves a grid with its row on the stack, unless it is too wide or needs 64-bit lanes.
@@ -118,7 +128,9 @@ impl Kernel {
     }
 
     fn sweep_whole(self, grid: Grid<'_>, with_route: bool) -> Sweep {
-        let mut sweep = self.sweep(grid.rows(), grid.cols(), with_route).expect("it has cells");
+        let mut sweep = self
+            .sweep(grid.rows(), grid.cols(), with_route)
+            .expect("it has cells");
         sweep.feed(grid).unwrap_or_else(|error| panic!("{error}"));
         sweep
     }
@@ -136,7 +148,10 @@ fn on_the_stack<L: Lane>(grid: Grid<'_>, solve: impl FnOnce(&mut [L]) -> usize) 
 /// Refuses a grid whose answer might pass 64 bits, as a [`Sweep`] does.
 pub(super) fn assert_answer_fits(grid: Grid<'_>) {
     let fits = fits_64_bits(0, grid.rows() + grid.cols());
-    assert!(fits, "the needs of a route this long might not fit in 64 bits");
+    assert!(
+        fits,
+        "the needs of a route this long might not fit in 64 bits"
+    );
 }
 
 fn name_of(level: Level) -> &'static str {

@@ -84,7 +84,11 @@ pub(super) fn fits_32_bits<const SIZE: usize>(debt: i64, rooms: usize, cells: &[
 
 /// Whether `debt` stays below the 64-bit wall through `rooms` more cells of any value.
 pub(super) fn fits_64_bits(debt: i64, rooms: usize) -> bool {
-    stays_below_wall::<i64>(debt, rooms.saturating_add(2 * MAX_LANES), i32::MIN.unsigned_abs())
+    stays_below_wall::<i64>(
+        debt,
+        rooms.saturating_add(2 * MAX_LANES),
+        i32::MIN.unsigned_abs(),
+    )
 }
 
 /// The `nth` lane of vectors that advance together. Lanes are dealt to the vectors in turn.

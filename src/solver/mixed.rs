@@ -62,7 +62,9 @@ impl Kernel {
         for keys in of_one_type.flat_map(|keys| keys.chunks(lanes)) {
             if group.fill(keys.iter().map(|key| grids[index(key)]), lanes) {
                 self.kernels.roll_group(&mut group);
-                read(&group, &mut |lane, answer| answers[index(&keys[lane])] = answer);
+                read(&group, &mut |lane, answer| {
+                    answers[index(&keys[lane])] = answer
+                });
             }
         }
         answers
@@ -111,7 +113,14 @@ impl<'a> Group<'a> {
     fn new(with_route: bool) -> Self {
         let directions = with_route.then(|| Box::new([0; PLACES]));
         let (grids, heads) = (Vec::with_capacity(LANES), [[0; 2 * MAX_WIDTH]; LANES]);
-        Self { grids, rows: 0, cols: 0, heads, debts: [0; LANES], directions }
+        Self {
+            grids,
+            rows: 0,
+            cols: 0,
+            heads,
+            debts: [0; LANES],
+            directions,
+        }
     }
 
     /// Takes the next grids, and tells whether they are worth rolling together.
@@ -139,10 +148,16 @@ impl<'a> Group<'a> {
         // The way out is to the right of the last room.
         let mut right = V::splat(simd, i16::ZERO);
         let mut overlay = Overlay::new(&self.grids, width, &mut self.heads);
-        let height = |lane| self.grids.get(lane).map_or(0, |grid: &Grid<'_>| grid.rows() as i16);
+        let height = |lane| {
+            self.grids
+                .get(lane)
+                .map_or(0, |grid: &Grid<'_>| grid.rows() as i16)
+        };
         let heights = V::from_fn(simd, height);
-        let directions =
-            self.directions.as_deref_mut().map_or(&mut [][..], |directions| directions);
+        let directions = self
+            .directions
+            .as_deref_mut()
+            .map_or(&mut [][..], |directions| directions);
 
         for row in 0..self.rows {
             overlay.next_row();
@@ -151,8 +166,11 @@ impl<'a> Group<'a> {
                 let block = width / BLOCK - 1 - nth;
                 let tile = Tile::<V, SIZE, 1>::of(simd, |lane| overlay.block(lane, block));
                 let first = row * self.cols + nth * steps;
-                let directions =
-                    if WITH_ROUTE { &mut directions[first..][..steps] } else { &mut [] };
+                let directions = if WITH_ROUTE {
+                    &mut directions[first..][..steps]
+                } else {
+                    &mut []
+                };
                 tile.for_each_step(
                     #[inline(always)]
                     |offset, [cells]| {
@@ -175,7 +193,10 @@ impl<'a> Group<'a> {
             }
         }
         let debts = &mut self.debts[..V::LEN];
-        highest.simd_eq(wall).select(wall, V::from_slice(simd, debts)).store_slice(debts);
+        highest
+            .simd_eq(wall)
+            .select(wall, V::from_slice(simd, debts))
+            .store_slice(debts);
     }
 
     fn min_health(&self, lane: usize) -> Option<i64> {

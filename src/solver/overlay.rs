@@ -50,8 +50,18 @@ impl<'a> Overlay<'a> {
             ends[lane] = i32::try_from(grid.bytes().len()).expect("the grids are small");
             strides[lane] = (grid.cols() * grid.cell_type().size()) as i32;
         }
-        let heads = heads.each_ref().map(|head| head.as_ptr().wrapping_add(MAX_WIDTH));
-        Self { width, grids: starts, heads, ends, strides, lines: heads, borrowed: PhantomData }
+        let heads = heads
+            .each_ref()
+            .map(|head| head.as_ptr().wrapping_add(MAX_WIDTH));
+        Self {
+            width,
+            grids: starts,
+            heads,
+            ends,
+            strides,
+            lines: heads,
+            borrowed: PhantomData,
+        }
     }
 
     /// Moves to the bottom row of each grid, and after that to the row above.

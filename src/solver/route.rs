@@ -20,7 +20,11 @@ pub struct Route {
 
 impl Route {
     pub(super) fn new(min_health: i64, cols: usize, moves: Vec<u8>) -> Self {
-        Self { min_health, cols, moves: String::from_utf8(moves).expect("R and D are ASCII") }
+        Self {
+            min_health,
+            cols,
+            moves: String::from_utf8(moves).expect("R and D are ASCII"),
+        }
     }
 
     /// The least starting health.
@@ -87,19 +91,26 @@ pub(super) struct DirectionBits {
 
 impl DirectionBits {
     pub(super) fn new(rows: usize, cols: usize) -> Self {
-        Self { rows, cols, words: Vec::new() }
+        Self {
+            rows,
+            cols,
+            words: Vec::new(),
+        }
     }
 
     /// Makes sure of room for the whole grid, which is not touched until its rows come.
     pub(super) fn reserve(&mut self) -> Result<(), TryReserveError> {
-        self.words.try_reserve_exact(most_words(self.rows, self.cols) - self.words.len())
+        self.words
+            .try_reserve_exact(most_words(self.rows, self.cols) - self.words.len())
     }
 
     /// The bytes that `reserve` and `route` allocate.
     #[inline]
     pub(super) fn memory(rows: usize, cols: usize) -> usize {
         let moves = rows.saturating_add(cols);
-        most_words(rows, cols).saturating_mul(size_of::<u16>()).saturating_add(moves)
+        most_words(rows, cols)
+            .saturating_mul(size_of::<u16>())
+            .saturating_add(moves)
     }
 
     /// Takes the latest directions of every lane but the first few, which are `idle`.

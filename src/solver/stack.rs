@@ -21,7 +21,9 @@ pub(super) fn solve<S: Simd, V: SimdInt<S, Element = i32>, const SIZE: usize>(
     let mut answers = Vec::with_capacity(count);
     let mut debts = [[V::splat(simd, 0); VECTORS]; MAX_COLS];
     for first in (0..count).step_by(lanes) {
-        let group = stack.all.band(first * rows..count.min(first + lanes) * rows);
+        let group = stack
+            .all
+            .band(first * rows..count.min(first + lanes) * rows);
         if first + lanes <= count
             && cols <= MAX_COLS
             && fits_32_bits::<SIZE>(0, rows + cols, group.bytes())
@@ -53,7 +55,11 @@ fn roll_group<S: Simd, V: SimdInt<S, Element = i32>, const SIZE: usize>(
     for_each_tile::<S, V, SIZE>(
         simd,
         group.bytes(),
-        Spacing { idle: 0, stride: cells, len: cells },
+        Spacing {
+            idle: 0,
+            stride: cells,
+            len: cells,
+        },
         next,
         #[inline(always)]
         |tile| {

@@ -76,7 +76,13 @@ impl Kernel {
         }
         let directions = with_route.then(|| DirectionBits::new(rows, cols));
         let debts = Debts::Bits16(Vec::new());
-        Ok(Sweep { kernel: self, cols, rows_left: rows, debts, directions })
+        Ok(Sweep {
+            kernel: self,
+            cols,
+            rows_left: rows,
+            debts,
+            directions,
+        })
     }
 }
 
@@ -92,7 +98,11 @@ impl Sweep {
     pub fn memory(rows: usize, cols: usize, with_route: bool) -> usize {
         // Two forms of the row exist while it is widened.
         let debts = with_margins(cols).saturating_mul(size_of::<i32>() + size_of::<i64>());
-        debts.saturating_add(if with_route { DirectionBits::memory(rows, cols) } else { 0 })
+        debts.saturating_add(if with_route {
+            DirectionBits::memory(rows, cols)
+        } else {
+            0
+        })
     }
 
     /// The rows not yet fed.
@@ -103,10 +113,16 @@ impl Sweep {
     /// Takes the band just above those already fed.
     pub fn feed(&mut self, band: Grid<'_>) -> Result<(), BandError> {
         if band.cols() != self.cols {
-            return Err(BandError::Width { found: band.cols(), expected: self.cols });
+            return Err(BandError::Width {
+                found: band.cols(),
+                expected: self.cols,
+            });
         }
         if band.rows() > self.rows_left {
-            return Err(BandError::TooTall { found: band.rows(), left: self.rows_left });
+            return Err(BandError::TooTall {
+                found: band.rows(),
+                left: self.rows_left,
+            });
         }
         // No debt in a row is higher than its last, plus the walk to it.
         let debt = self.debt(self.cols - 1).unwrap_or(0);
@@ -120,7 +136,9 @@ impl Sweep {
 
     /// The least starting health, once the top row has been fed.
     pub fn min_health(&self) -> Option<i64> {
-        self.debt(0).filter(|_| self.rows_left == 0).map(|debt| debt + 1)
+        self.debt(0)
+            .filter(|_| self.rows_left == 0)
+            .map(|debt| debt + 1)
     }
 
     /// The route, if it was asked for, once the top row has been fed.
@@ -174,7 +192,15 @@ impl Sweep {
 }
 
 fn widen<L: Lane, Wider: Lane>(row: &[L], hold: impl Fn(i64) -> Wider) -> Vec<Wider> {
-    row.iter().map(|&lane| if lane == L::WALL { Wider::WALL } else { hold(lane.debt()) }).collect()
+    row.iter()
+        .map(|&lane| {
+            if lane == L::WALL {
+                Wider::WALL
+            } else {
+                hold(lane.debt())
+            }
+        })
+        .collect()
 }
 
 fn with_margins(cols: usize) -> usize {

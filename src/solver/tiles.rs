@@ -32,7 +32,12 @@ impl<V, const SIZE: usize> Tile<V, SIZE, 1> {
     where
         V: SimdInt<S, Element: Lane>,
     {
-        Self { words: [transpose(simd, block)], skip: 0, place: 0, steps: BLOCK / SIZE }
+        Self {
+            words: [transpose(simd, block)],
+            skip: 0,
+            place: 0,
+            steps: BLOCK / SIZE,
+        }
     }
 }
 
@@ -101,7 +106,12 @@ pub(super) fn for_each_tile<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: u
     if !len.is_multiple_of(steps) {
         let words = words(simd, lines.blocks_at(span - BLOCK));
         let place = whole * steps;
-        visit(&Tile { words, skip: place + steps - span / SIZE, place, steps: len % steps });
+        visit(&Tile {
+            words,
+            skip: place + steps - span / SIZE,
+            place,
+            steps: len % steps,
+        });
     }
 
     let mut next = next.rchunks_exact(lanes * BLOCK);
@@ -110,7 +120,12 @@ pub(super) fn for_each_tile<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: u
             (0..lanes * BLOCK / CACHE_LINE).for_each(|n| prefetch(&bytes[n * CACHE_LINE]));
         }
         let words = words(simd, lines.blocks_at(index * BLOCK));
-        visit(&Tile { words, skip: 0, place: index * steps, steps });
+        visit(&Tile {
+            words,
+            skip: 0,
+            place: index * steps,
+            steps,
+        });
     }
 }
 
@@ -124,13 +139,19 @@ struct Lines<'a> {
 impl<'a> Lines<'a> {
     #[inline(always)]
     fn new(bytes: &'a [u8], lanes: usize, idle: usize, stride: usize) -> Self {
-        let last =
-            (lanes - 1).saturating_sub(idle).checked_mul(stride).expect("lines are in memory");
+        let last = (lanes - 1)
+            .saturating_sub(idle)
+            .checked_mul(stride)
+            .expect("lines are in memory");
         let mut starts = [0; MAX_LANES];
         for (lane, start) in starts.iter_mut().enumerate().take(lanes) {
             *start = lane.saturating_sub(idle) * stride;
         }
-        Self { bytes, starts, last }
+        Self {
+            bytes,
+            starts,
+            last,
+        }
     }
 
     /// Gives the block at `offset` in a lane's line. One bounds check covers every lane, where a
@@ -149,7 +170,11 @@ impl<'a> Lines<'a> {
 /// The processor does not foresee many lines read backwards. Telling it makes grids that are not
 /// in its cache up to a quarter faster, which a plain load in its place does not.
 #[inline(always)]
-#[allow(unsafe_code, unused_unsafe, reason = "the intrinsic is safe only in newer Rust")]
+#[allow(
+    unsafe_code,
+    unused_unsafe,
+    reason = "the intrinsic is safe only in newer Rust"
+)]
 fn prefetch(_byte: &u8) {
     // SAFETY: every x86-64 processor has the instruction, and it has no effect but on speed.
     #[cfg(target_arch = "x86_64")]
@@ -206,7 +231,11 @@ fn load<S: Simd, V: SimdInt<S, Element: Lane>>(
         let here = V::Mask::from_bitmask(simd, ((1 << words) - 1) << first);
         vector = here.select(V::block_splat(V::Block::from_bytes(bytes)), vector);
     }
-    if cfg!(target_endian = "big") { vector.swap_bytes() } else { vector }
+    if cfg!(target_endian = "big") {
+        vector.swap_bytes()
+    } else {
+        vector
+    }
 }
 
 /// Interleaves the low halves, and the high halves, of each 16 bytes.
@@ -223,8 +252,14 @@ fn zip<S: Simd, V: SimdInt<S>>(a: V, b: V) -> (V, V) {
     let low = V::ByteVector::from_slice(a.token(), &low[..V::ByteVector::LEN]);
     let high = V::ByteVector::from_slice(a.token(), &high[..V::ByteVector::LEN]);
     (
-        odd.select(b.swizzle_dyn_within_blocks(low), a.swizzle_dyn_within_blocks(low)),
-        odd.select(b.swizzle_dyn_within_blocks(high), a.swizzle_dyn_within_blocks(high)),
+        odd.select(
+            b.swizzle_dyn_within_blocks(low),
+            a.swizzle_dyn_within_blocks(low),
+        ),
+        odd.select(
+            b.swizzle_dyn_within_blocks(high),
+            a.swizzle_dyn_within_blocks(high),
+        ),
     )
 }
 

@@ -105,8 +105,14 @@ pub(super) fn solve_band<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: usiz
 /// to walk its width as well. A wall sinks by at most one cell a row before its lane enters.
 #[inline(always)]
 fn fits<L: Lane, const SIZE: usize>(row: &[L], strip: Grid<'_>) -> bool {
-    let highest = row[MARGIN..][..strip.cols()].iter().fold(0.into(), |a: L, &b| a.max(b));
-    let (debt, walk) = if highest == L::WALL { (0, strip.cols()) } else { (highest.into(), 0) };
+    let highest = row[MARGIN..][..strip.cols()]
+        .iter()
+        .fold(0.into(), |a: L, &b| a.max(b));
+    let (debt, walk) = if highest == L::WALL {
+        (0, strip.cols())
+    } else {
+        (highest.into(), 0)
+    };
     fits_32_bits::<SIZE>(debt, walk + 2 * strip.rows(), strip.bytes())
 }
 
@@ -136,7 +142,11 @@ fn solve_strip<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: usize>(
     for_each_tile::<S, V, SIZE>(
         simd,
         strip.bytes(),
-        Spacing { idle, stride: strip.cols() - 1, len: places },
+        Spacing {
+            idle,
+            stride: strip.cols() - 1,
+            len: places,
+        },
         above,
         #[inline(always)]
         |tile| {
@@ -148,8 +158,11 @@ fn solve_strip<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: usize>(
                     let below = window[MARGIN + offset + 1 - height];
                     let last = front;
                     for n in 0..VECTORS {
-                        let down =
-                            if n + 1 < VECTORS { last[n + 1] } else { last[0].slide::<1>(below) };
+                        let down = if n + 1 < VECTORS {
+                            last[n + 1]
+                        } else {
+                            last[0].slide::<1>(below)
+                        };
                         if V::Element::SATURATES {
                             // The last vector is a step ahead of the first.
                             let gate = &gates[tile.steps - 1 - offset + n];

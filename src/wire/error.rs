@@ -60,7 +60,10 @@ pub enum Error {
     )]
     Evicted { limit: &'static str },
     #[error("malformed {place}: {cause}")]
-    Malformed { place: &'static str, cause: &'static str },
+    Malformed {
+        place: &'static str,
+        cause: &'static str,
+    },
     #[error("grpc-encoding names an unknown compression; expected gzip or identity")]
     UnsupportedEncoding,
     #[error("there is no such method here; reflection lists the ones there are")]
@@ -87,7 +90,11 @@ impl Error {
     /// `values` are the numbers that the message mentions.
     #[cold]
     pub fn invalid(reason: Reason, message: String, values: &[(&'static str, u128)]) -> Self {
-        Self::Invalid(Box::new(Invalid { reason, message, values: values.into() }))
+        Self::Invalid(Box::new(Invalid {
+            reason,
+            message,
+            values: values.into(),
+        }))
     }
 
     /// The error as that of one `grid` of a stack or one `band` of an upload, counted from 1.
@@ -96,7 +103,11 @@ impl Error {
     }
 
     pub fn with_flag(self) -> Self {
-        let cause = if let Self::In(_, _, cause) = &self { cause } else { &self };
+        let cause = if let Self::In(_, _, cause) = &self {
+            cause
+        } else {
+            &self
+        };
         let setting = match *cause {
             Self::LimitExceeded { limit, .. } if limit != Limit::StandardMessageBytes => {
                 limit.name()
@@ -148,19 +159,28 @@ impl Error {
     /// The values that the message mentions, so that no program has to parse it.
     fn metadata(&self) -> BTreeMap<String, String> {
         let of = |values: &[(&str, &dyn Display)]| {
-            values.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+            values
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.to_string()))
+                .collect()
         };
         match self {
-            Self::Grid(GridError::Ragged { row, found, expected }) => {
-                of(&[("row", row), ("found", found), ("expected", expected)])
-            }
+            Self::Grid(GridError::Ragged {
+                row,
+                found,
+                expected,
+            }) => of(&[("row", row), ("found", found), ("expected", expected)]),
             Self::UnknownCellType(found) => of(&[("found", found)]),
-            Self::Invalid(invalid) => {
-                invalid.values.iter().flat_map(|(key, value)| of(&[(key, value)])).collect()
-            }
-            Self::In(part, number, error) => {
-                error.metadata().into_iter().chain(of(&[(part, number)])).collect()
-            }
+            Self::Invalid(invalid) => invalid
+                .values
+                .iter()
+                .flat_map(|(key, value)| of(&[(key, value)]))
+                .collect(),
+            Self::In(part, number, error) => error
+                .metadata()
+                .into_iter()
+                .chain(of(&[(part, number)]))
+                .collect(),
             Self::IncompleteGrid { missing } => of(&[("missing_rows", missing)]),
             Self::LimitExceeded { limit, found, max } => {
                 of(&[("limit", &limit.name()), ("found", found), ("max", max)])
@@ -183,7 +203,9 @@ impl From<Error> for Status {
         let mut status = Self::with_error_details(error.code(), error.to_string(), details);
         if reason == Reason::Overloaded {
             let pushback = fastrand::u32(PUSHBACK_MS);
-            status.metadata_mut().insert(grpc::PUSHBACK, pushback.into());
+            status
+                .metadata_mut()
+                .insert(grpc::PUSHBACK, pushback.into());
         }
         status
     }

@@ -26,7 +26,10 @@ pub struct FrameCursor {
 
 impl FrameCursor {
     pub fn after(preface_bytes: usize) -> Self {
-        Self { to_skip: preface_bytes, ..Self::default() }
+        Self {
+            to_skip: preface_bytes,
+            ..Self::default()
+        }
     }
 
     /// The kind of the frame whose header has come and whose payload has not yet ended.
@@ -51,7 +54,10 @@ impl FrameCursor {
             let [a, b, c, kind, _, s, t, u, v, word @ ..] = self.start;
             let length = u32::from_be_bytes([0, a, b, c]) as usize;
             if self.filled == HEADER_BYTES + length.min(4) {
-                *self = Self { skipping: Some(kind), ..Self::after(length - length.min(4)) };
+                *self = Self {
+                    skipping: Some(kind),
+                    ..Self::after(length - length.min(4))
+                };
                 let (stream, word) = (u32::from_be_bytes([s, t, u, v]), u32::from_be_bytes(word));
                 return Some(FrameStart { kind, stream, word });
             }

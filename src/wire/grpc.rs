@@ -26,7 +26,10 @@ impl Prefix {
     pub const BYTES: usize = 5;
 
     pub fn read(mut bytes: impl Buf) -> Self {
-        Self { compressed: bytes.get_u8(), length: bytes.get_u32() as usize }
+        Self {
+            compressed: bytes.get_u8(),
+            length: bytes.get_u32() as usize,
+        }
     }
 
     /// Starts a buffer for a plain message of this length.
@@ -63,8 +66,12 @@ pub fn guarded(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
 /// A response with the headers that every one has.
 pub fn response<B>(body: B) -> Response<B> {
     let mut response = Response::new(body);
-    response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
-    response.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
+    response
+        .headers_mut()
+        .insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     response
 }
 
@@ -93,9 +100,15 @@ pub fn request_id(headers: &HeaderMap) -> Option<String> {
 /// A caller's text as a short line of ASCII.
 pub fn loggable(text: &[u8]) -> String {
     let text = &text[..text.len().min(MAX_LOGGED_BYTES)];
-    let is_plain = text.iter().all(|byte| matches!(byte, b' '..=b'~') && !b"\\'\"".contains(byte));
+    let is_plain = text
+        .iter()
+        .all(|byte| matches!(byte, b' '..=b'~') && !b"\\'\"".contains(byte));
     // Escaping is several times slower than copying, and every call has a user agent.
-    if is_plain { String::from_utf8_lossy(text).into() } else { text.escape_ascii().to_string() }
+    if is_plain {
+        String::from_utf8_lossy(text).into()
+    } else {
+        text.escape_ascii().to_string()
+    }
 }
 
 /// A status code as the gRPC specification spells it.

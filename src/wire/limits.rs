@@ -86,16 +86,26 @@ pub enum Limit {
 
 impl Limit {
     pub fn check(self, found: u64, max: u64) -> Result<(), Error> {
-        if found > max { Err(Error::LimitExceeded { limit: self, found, max }) } else { Ok(()) }
+        if found > max {
+            Err(Error::LimitExceeded {
+                limit: self,
+                found,
+                max,
+            })
+        } else {
+            Ok(())
+        }
     }
 
     /// The name of its setting, and the words around the number that was found.
     fn words(self) -> [&'static str; 3] {
         match self {
             Self::MessageBytes => ["max_message_bytes", "the message has", "bytes"],
-            Self::InflatedBytes => {
-                ["max_message_bytes", "the message inflates to", "bytes or more"]
-            }
+            Self::InflatedBytes => [
+                "max_message_bytes",
+                "the message inflates to",
+                "bytes or more",
+            ],
             Self::ItemsPerMessage => ["max_items_per_message", "the message has", "items or more"],
             Self::IdBytes => ["max_id_bytes", "the id has", "bytes"],
             Self::Cols => ["max_cols", "the grid has", "columns"],

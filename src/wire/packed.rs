@@ -21,8 +21,13 @@ pub fn cell_type(number: i32) -> Option<CellType> {
 impl PackedGrid {
     pub fn as_grid(&self) -> Grid<'_> {
         let cell_type = cell_type(self.cell_type).expect("it was a grid");
-        Grid::packed(self.rows as usize, self.cols as usize, cell_type, &self.cells)
-            .expect("it was a grid")
+        Grid::packed(
+            self.rows as usize,
+            self.cols as usize,
+            cell_type,
+            &self.cells,
+        )
+        .expect("it was a grid")
     }
 
     pub fn row_bytes(&self) -> usize {
@@ -31,7 +36,13 @@ impl PackedGrid {
 
     /// Some of the rows, without a copy.
     pub fn band(&self, rows: Range<usize>) -> Self {
-        let cells = self.cells.slice(rows.start * self.row_bytes()..rows.end * self.row_bytes());
-        Self { rows: rows.len() as u32, cells, ..*self }
+        let cells = self
+            .cells
+            .slice(rows.start * self.row_bytes()..rows.end * self.row_bytes());
+        Self {
+            rows: rows.len() as u32,
+            cells,
+            ..*self
+        }
     }
 }

@@ -11,7 +11,10 @@ use crate::{common::Server, support::*};
 #[test]
 fn gives_exact_lines_with_ids_as_written_and_an_index_across_files() {
     let folder = Folder::new();
-    let first = folder.file("a.jsonl", format!("{{\"id\":\"a\",\"grid\":{CLASSIC}}}\n[[0]]\n"));
+    let first = folder.file(
+        "a.jsonl",
+        format!("{{\"id\":\"a\",\"grid\":{CLASSIC}}}\n[[0]]\n"),
+    );
     let second = r#"{"id":123456789012345678901234567890,"dungeon":[[-70000]]}"#;
     assert_eq!(
         piped(&["batch", &first, "-", "--route"], second).quiet(),
@@ -39,13 +42,19 @@ fn a_bad_line_or_one_past_a_limit_fails_alone() {
     let output = parse(&ran.exits(1));
     assert_eq!(output.len(), 5);
     assert_eq!(output[0]["id"], 7);
-    assert_eq!(output[1], json!({"index":1,"id":"longer than the server's limit","min_health":2}));
+    assert_eq!(
+        output[1],
+        json!({"index":1,"id":"longer than the server's limit","min_health":2})
+    );
     assert_eq!(output[3], json!({"index": 3, "min_health": 3}));
     assert_eq!(output[0]["error"]["reason"], "RAGGED_GRID");
     assert_eq!(output[2]["error"]["reason"], "LIMIT_EXCEEDED");
     for index in [0, 2, 4] {
         let error = &output[index]["error"];
-        assert_eq!((&error["file"], &error["line"]), (&json!(input), &json!(index + 1)));
+        assert_eq!(
+            (&error["file"], &error["line"]),
+            (&json!(input), &json!(index + 1))
+        );
         assert!(error["message"].is_string() && output[index].get("min_health").is_none());
     }
 }
@@ -53,7 +62,10 @@ fn a_bad_line_or_one_past_a_limit_fails_alone() {
 #[test]
 fn messages_are_packed_to_the_servers_limits() {
     let grids = grids(3000, 4, 5);
-    for limit in [["--max-items-per-message", "7"], ["--max-message-bytes", "500"]] {
+    for limit in [
+        ["--max-items-per-message", "7"],
+        ["--max-message-bytes", "500"],
+    ] {
         let server = Server::start(&limit);
         let args = ["batch", "-", "--route", "--server", &server.address];
         assert_answers(&piped(&args, &jsonl(&grids)).quiet(), &grids, true);
@@ -65,7 +77,10 @@ fn each_answer_appears_before_the_next_line_is_written() {
     let mut batch = Running::start(&["batch", "-"]);
     for index in 0..3 {
         batch.feed(&format!("[[{}]]\n", -index));
-        assert_eq!(parse(&batch.lines(1)), [json!({"index": index, "min_health": index + 1})]);
+        assert_eq!(
+            parse(&batch.lines(1)),
+            [json!({"index": index, "min_health": index + 1})]
+        );
     }
     batch.feed("[[]]\n");
     assert_eq!(parse(&batch.lines(1))[0]["error"]["reason"], "EMPTY_GRID");
@@ -75,7 +90,10 @@ fn each_answer_appears_before_the_next_line_is_written() {
 #[test]
 fn a_missing_input_is_found_before_any_work() {
     let folder = Folder::new();
-    let (good, missing) = (folder.file("good.json", CLASSIC), folder.path("missing.json"));
+    let (good, missing) = (
+        folder.file("good.json", CLASSIC),
+        folder.path("missing.json"),
+    );
     dungeon(&["batch", &good, &missing]).fails(2, &format!("cannot read {missing}"));
     dungeon(&["batch", "-", "-"]).fails(2, "only once");
 }
@@ -118,7 +136,10 @@ fn memory_does_not_grow_with_the_input_whether_lines_are_good_or_bad() {
         // 200 MB pass through, and the writer is always ahead of us.
         (0..2000).for_each(|_| assert!(batch.lines(1).len() > 100_000));
         let status = read(&format!("/proc/{}/status", batch.child.id()));
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .unwrap();
         let peak_mib = peak.trim().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10;
         assert!(peak_mib < 100, "{peak_mib} MiB for {grid}");
     }
@@ -128,7 +149,9 @@ fn memory_does_not_grow_with_the_input_whether_lines_are_good_or_bad() {
 fn a_terminal_gets_a_bar_and_a_summary() {
     let folder = Folder::new();
     let input = folder.generate("in.jsonl", &["--count", "2000", "--size", "2"]);
-    let shown = on_terminal(command(&["batch", &input]), |run, terminal| run.stderr(terminal));
+    let shown = on_terminal(command(&["batch", &input]), |run, terminal| {
+        run.stderr(terminal)
+    });
     assert!(shown.contains("% ") && shown.contains(" left"), "{shown}");
     assert!(shown.contains("2,000 solved, 0 bad, in "), "{shown}");
 }

@@ -15,8 +15,14 @@ fn assert_serving(args: &[&str]) {
 fn info_gives_the_version_the_kernel_and_every_limit() {
     let server = Server::start(&["--max-cols", "77"]);
     let info = run(command(&["info"]).env("DUNGEON_SERVER", &server.address)).quiet();
-    let (version, kernel) = (env!("CARGO_PKG_VERSION"), dungeon_solver::solver::kernel_name());
-    assert!(info.starts_with(&format!("version: {version}\nkernel: {kernel}\n")), "{info}");
+    let (version, kernel) = (
+        env!("CARGO_PKG_VERSION"),
+        dungeon_solver::solver::kernel_name(),
+    );
+    assert!(
+        info.starts_with(&format!("version: {version}\nkernel: {kernel}\n")),
+        "{info}"
+    );
     assert!(info.contains("\nmax_cols: 77\n"));
     assert_eq!(info.lines().count(), 11);
 }
@@ -35,12 +41,18 @@ fn health_fails_while_the_server_drains() {
 fn every_form_of_address_is_reached() {
     let server = Server::start(&[]);
     assert_serving(&["--server", &format!("http://{}/", server.address)]);
-    assert_serving(&["--server", &server.address.replace("127.0.0.1", "localhost")]);
+    assert_serving(&[
+        "--server",
+        &server.address.replace("127.0.0.1", "localhost"),
+    ]);
     for scheme in ["dns:///", "dns:", "ipv4:"] {
         assert_serving(&["--server", &format!("{scheme}{}", server.address)]);
     }
     // IPv6 notation that also works where the loopback has no IPv6 address.
-    assert_serving(&["--server", &server.address.replace("127.0.0.1", "[::ffff:127.0.0.1]")]);
+    assert_serving(&[
+        "--server",
+        &server.address.replace("127.0.0.1", "[::ffff:127.0.0.1]"),
+    ]);
 
     let folder = Folder::new();
     let socket = folder.path("sock,et");
@@ -51,10 +63,21 @@ fn every_form_of_address_is_reached() {
 
 #[test]
 fn bad_flags_are_refused_before_any_work() {
-    let addresses =
-        ["", "localhost", ":1", "::1:1", "localhost:99999", "http://localhost:x", "unix:"];
-    let more =
-        ["ftp://localhost:1", "me@localhost:1", "localhost:1,", "dns://localhost/localhost:1"];
+    let addresses = [
+        "",
+        "localhost",
+        ":1",
+        "::1:1",
+        "localhost:99999",
+        "http://localhost:x",
+        "unix:",
+    ];
+    let more = [
+        "ftp://localhost:1",
+        "me@localhost:1",
+        "localhost:1,",
+        "dns://localhost/localhost:1",
+    ];
     for address in addresses.into_iter().chain(more) {
         dungeon(&["solve", CLASSIC, "--server", address]).fails(2, "expected HOST:PORT");
     }
@@ -77,7 +100,11 @@ fn bad_flags_are_refused_before_any_work() {
 fn a_named_server_that_is_not_there_is_never_replaced_by_the_embedded_one() {
     let folder = Folder::new();
     let address = format!("unix:{}", folder.path("absent"));
-    for args in [&["solve", CLASSIC, "--timeout", "1s"][..], &["health"], &["info"]] {
+    for args in [
+        &["solve", CLASSIC, "--timeout", "1s"][..],
+        &["health"],
+        &["info"],
+    ] {
         run(command(args).env("DUNGEON_SERVER", &address)).fails(3, "No such file");
     }
 }
@@ -106,9 +133,16 @@ fn metadata_goes_with_every_call() {
     let mock = Mock::start(Fault::None);
     for command in ["solve", "batch"] {
         let flags = ["--metadata", "X-Team=a=b", "--metadata", "x-team=c"];
-        piped(&[&[command, "-", "--server", &mock.address], &flags[..]].concat(), CLASSIC).quiet();
+        piped(
+            &[&[command, "-", "--server", &mock.address], &flags[..]].concat(),
+            CLASSIC,
+        )
+        .quiet();
         let (_, metadata) = mock.calls.lock().unwrap().pop().unwrap();
-        assert_eq!(metadata.get_all("x-team").iter().collect::<Vec<_>>(), ["a=b", "c"]);
+        assert_eq!(
+            metadata.get_all("x-team").iter().collect::<Vec<_>>(),
+            ["a=b", "c"]
+        );
     }
 }
 
@@ -136,8 +170,14 @@ fn tls_checks_the_servers_certificate() {
     dungeon(&["health", "--server", &url, "--ca-cert", &strangers.cert]).fails(3, "certificate");
     dungeon(&["health", "--server", &server.address]).fails(3, &server.address);
     dungeon(&["health", "--server", &url, "--ca-cert", &identity.key]).fails(2, "no certificate");
-    dungeon(&["health", "--server", &url.replace("https", "http"), "--ca-cert", &ours.cert])
-        .fails(2, "has no TLS");
+    dungeon(&[
+        "health",
+        "--server",
+        &url.replace("https", "http"),
+        "--ca-cert",
+        &ours.cert,
+    ])
+    .fails(2, "has no TLS");
 }
 
 #[test]
@@ -148,9 +188,19 @@ fn mutual_tls_needs_a_certificate_that_the_server_trusts() {
     let tls = ["--tls-cert", &identity.cert, "--tls-key", &identity.key];
     let server = Server::start(&[&tls[..], &["--tls-client-ca", &ours.cert]].concat());
     let health = |flags: &[&str]| {
-        run(command(&["health", "--server", &server.address, "--ca-cert", &ours.cert]).args(flags))
+        run(command(&[
+            "health",
+            "--server",
+            &server.address,
+            "--ca-cert",
+            &ours.cert,
+        ])
+        .args(flags))
     };
-    assert_eq!(health(&["--cert", &friend.cert, "--key", &friend.key]).quiet(), "SERVING\n");
+    assert_eq!(
+        health(&["--cert", &friend.cert, "--key", &friend.key]).quiet(),
+        "SERVING\n"
+    );
     health(&[]).fails(3, &server.address);
     health(&["--cert", &stranger.cert, "--key", &stranger.key]).fails(3, &server.address);
     health(&["--cert", &friend.cert, "--key", &stranger.key]).fails(2, "cannot set up TLS");
@@ -161,6 +211,9 @@ fn mutual_tls_needs_a_certificate_that_the_server_trusts() {
 fn completions_cover_commands_and_flags() {
     for shell in ["bash", "zsh", "fish"] {
         let script = dungeon(&["completions", shell]).quiet();
-        assert!(script.contains("generate") && script.contains("retry-for"), "{shell}");
+        assert!(
+            script.contains("generate") && script.contains("retry-for"),
+            "{shell}"
+        );
     }
 }

@@ -15,7 +15,8 @@ fn load(address: &str, flags: &str) -> Ran {
         let args = ["load", "--duration", duration, "--server", address];
         run(command(&args).args(flags.split_whitespace()))
     });
-    runs.find(|ran| !ran.stderr.contains("no call was answered in time")).unwrap()
+    runs.find(|ran| !ran.stderr.contains("no call was answered in time"))
+        .unwrap()
 }
 
 fn report(ran: Ran, code: i32) -> Value {
@@ -31,12 +32,24 @@ fn every_kind_of_call_is_answered_rightly() {
         ("--call stack --grids-per-call 20 --min -9 --max 9", 20),
         ("--call stack --grids-per-call 20 --route", 20),
         ("--call stack --grids-per-call 20 --min-size 1", 20),
-        ("--call stack --grids-per-call 20 --min-size 2x1 --route", 20),
+        (
+            "--call stack --grids-per-call 20 --min-size 2x1 --route",
+            20,
+        ),
         ("--call large --size 300x900 --route", 1),
     ] {
-        let report = report(load(&server.address, &format!("--json --concurrency 2 {flags}")), 0);
-        assert_eq!(report["good_grids"], report["good_calls"].as_u64().unwrap() * grids_per_call);
-        assert_eq!((&report["wrong_grids"], &report["failed"]), (&json!(0), &json!({})));
+        let report = report(
+            load(&server.address, &format!("--json --concurrency 2 {flags}")),
+            0,
+        );
+        assert_eq!(
+            report["good_grids"],
+            report["good_calls"].as_u64().unwrap() * grids_per_call
+        );
+        assert_eq!(
+            (&report["wrong_grids"], &report["failed"]),
+            (&json!(0), &json!({}))
+        );
         let latency =
             ["p50", "p90", "p99", "p999", "max"].map(|key| report["latency_ms"][key].as_f64());
         assert!(latency[0] > Some(0.0) && latency.is_sorted(), "{report}");
@@ -48,8 +61,13 @@ fn callers_are_spread_over_connections() {
     let server = Server::start(&[]);
     let relay = Relay::start(Some(&server.address), &[]);
     let text = load(&relay.address, "--concurrency 120").quiet();
-    assert!(text.contains("wrong:    0 grids\n") && text.contains("latency:  p50 "), "{text}");
-    wait_for("a connection for every 50 callers", || (relay.connections() >= 3).then_some(()));
+    assert!(
+        text.contains("wrong:    0 grids\n") && text.contains("latency:  p50 "),
+        "{text}"
+    );
+    wait_for("a connection for every 50 callers", || {
+        (relay.connections() >= 3).then_some(())
+    });
 }
 
 #[test]
@@ -58,7 +76,10 @@ fn a_wrong_or_missing_answer_fails_the_run() {
     let sevens = "--size 1 --min -6 --max -6";
     for (fault, flags) in [(Fault::None, ""), (Fault::EndsEarly(3), sevens)] {
         let mock = Mock::start(fault);
-        let ran = load(&mock.address, &format!("--json --call batch --grids-per-call 4 {flags}"));
+        let ran = load(
+            &mock.address,
+            &format!("--json --call batch --grids-per-call 4 {flags}"),
+        );
         assert!(ran.stderr.contains("answers were wrong"), "{ran:?}");
         assert!(report(ran, 3)["wrong_grids"].as_u64().unwrap() > 0);
     }
@@ -70,17 +91,34 @@ fn refusals_are_counted_and_their_pushback_is_honoured() {
     let ran = load(&mock.address, "--json --concurrency 1");
     assert!(ran.stderr.contains("no call was answered"), "{ran:?}");
     let report = report(ran, 3);
-    assert!(report["refused"]["UNAVAILABLE/OVERLOADED"].as_u64().unwrap() > 0);
-    assert_eq!((&report["failed"], &report["latency_ms"]), (&json!({}), &Value::Null));
+    assert!(
+        report["refused"]["UNAVAILABLE/OVERLOADED"]
+            .as_u64()
+            .unwrap()
+            > 0
+    );
+    assert_eq!(
+        (&report["failed"], &report["latency_ms"]),
+        (&json!({}), &Value::Null)
+    );
     let calls = mock.call_times();
-    assert!(calls.windows(2).all(|pair| pair[1] - pair[0] >= Duration::from_millis(150)));
+    assert!(
+        calls
+            .windows(2)
+            .all(|pair| pair[1] - pair[0] >= Duration::from_millis(150))
+    );
 }
 
 #[test]
 fn failures_are_counted_by_status() {
     let server = Server::start(&["--max-cols", "5"]);
     let report = report(load(&server.address, "--json"), 3);
-    assert!(report["failed"]["RESOURCE_EXHAUSTED/LIMIT_EXCEEDED"].as_u64().unwrap() > 0);
+    assert!(
+        report["failed"]["RESOURCE_EXHAUSTED/LIMIT_EXCEEDED"]
+            .as_u64()
+            .unwrap()
+            > 0
+    );
 }
 
 #[test]

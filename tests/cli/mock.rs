@@ -69,7 +69,12 @@ impl Mock {
         });
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
         runtime.spawn(Server::builder().serve_with_incoming(service, incoming));
-        Self { address, calls, results, _runtime: runtime }
+        Self {
+            address,
+            calls,
+            results,
+            _runtime: runtime,
+        }
     }
 
     pub fn results_sent(&self) -> usize {
@@ -77,14 +82,23 @@ impl Mock {
     }
 
     pub fn call_times(&self) -> Vec<Instant> {
-        self.calls.lock().unwrap().iter().map(|call| call.0).collect()
+        self.calls
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|call| call.0)
+            .collect()
     }
 }
 
 /// A mock on the caller's runtime, where it shares a paused clock.
 pub fn in_process(fault: Fault) -> DuplexStream {
     let (client, socket) = io::duplex(1 << 20);
-    let service = Service { fault, calls: Calls::default(), results: Arc::default() };
+    let service = Service {
+        fault,
+        calls: Calls::default(),
+        results: Arc::default(),
+    };
     let incoming = stream::iter([io::Result::Ok(socket)]).chain(stream::pending());
     tokio::spawn(
         Server::builder().serve_with_incoming(DungeonServiceServer::new(service), incoming),
@@ -105,7 +119,9 @@ impl Service {
         match self.fault {
             Fault::Busy(refusals, pushback) if calls <= refusals => {
                 let mut status = error(Code::Unavailable, "OVERLOADED", "busy");
-                status.metadata_mut().insert("grpc-retry-pushback-ms", pushback.parse().unwrap());
+                status
+                    .metadata_mut()
+                    .insert("grpc-retry-pushback-ms", pushback.parse().unwrap());
                 Err(status)
             }
             Fault::Denies => Err(Status::permission_denied("go \x1b[2Jaway")),
@@ -124,7 +140,11 @@ fn error(code: Code, reason: &str, message: &str) -> Status {
 }
 
 fn seven() -> pb::Solution {
-    pb::Solution { min_health: 7, route: None, table: None }
+    pb::Solution {
+        min_health: 7,
+        route: None,
+        table: None,
+    }
 }
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -135,7 +155,9 @@ impl DungeonService for Service {
 
     async fn solve(&self, request: Request<pb::SolveRequest>) -> Reply<pb::SolveResponse> {
         self.admit(request.metadata().clone()).await?;
-        Ok(Response::new(pb::SolveResponse { solution: Some(seven()) }))
+        Ok(Response::new(pb::SolveResponse {
+            solution: Some(seven()),
+        }))
     }
 
     async fn solve_batch(
@@ -144,8 +166,14 @@ impl DungeonService for Service {
     ) -> Reply<Self::SolveBatchStream> {
         self.admit(request.metadata().clone()).await?;
         let fault = self.fault;
-        let items = request.into_inner().map_ok(|message| stream::iter(message.items).map(Ok));
-        let group = if let Fault::TinyFrames(items) = fault { items } else { 1 };
+        let items = request
+            .into_inner()
+            .map_ok(|message| stream::iter(message.items).map(Ok));
+        let group = if let Fault::TinyFrames(items) = fault {
+            items
+        } else {
+            1
+        };
         let items = items.try_flatten().chunks(group).flat_map(stream::iter);
         let replies = items.enumerate().then(move |(index, item)| async move {
             if group > 1 {
@@ -154,14 +182,22 @@ impl DungeonService for Service {
             }
             let index = index as u64 + u64::from(fault == Fault::Miscounts);
             let outcome = Some(Outcome::Solution(seven()));
-            let results = vec![pb::BatchResult { index, id: String::new(), outcome }];
+            let results = vec![pb::BatchResult {
+                index,
+                id: String::new(),
+                outcome,
+            }];
             item.map(|_| pb::SolveBatchResponse { results })
         });
         if fault == Fault::EndsIdleCalls {
             let stalled = stream::iter([Err(error(Code::DeadlineExceeded, "STALLED", "idle"))]);
             return Ok(Response::new(replies.take(1).chain(stalled).boxed()));
         }
-        let most = if let Fault::EndsEarly(results) = fault { results } else { usize::MAX };
+        let most = if let Fault::EndsEarly(results) = fault {
+            results
+        } else {
+            usize::MAX
+        };
         let results = self.results.clone();
         let count = move |_: &_| _ = results.fetch_add(1, Ordering::Relaxed);
         Ok(Response::new(replies.take(most).inspect(count).boxed()))
@@ -187,6 +223,9 @@ impl DungeonService for Service {
             max_items_per_message: 1000,
             ..Default::default()
         };
-        Ok(Response::new(pb::GetInfoResponse { limits: Some(limits), ..Default::default() }))
+        Ok(Response::new(pb::GetInfoResponse {
+            limits: Some(limits),
+            ..Default::default()
+        }))
     }
 }

@@ -36,7 +36,10 @@ impl Proxy {
                 tokio::spawn(http2.serve_connection(TokioIo::new(socket), service));
             }
         });
-        Self { address, _runtime: runtime }
+        Self {
+            address,
+            _runtime: runtime,
+        }
     }
 }
 
@@ -49,7 +52,10 @@ async fn forward(
     let (head, body) = server.oneshot(request).await?.into_parts();
     let mut frames = BodyStream::new(body);
     let first = frames.next().await;
-    Ok(Response::from_parts(head, Body::new(StreamBody::new(stream::iter(first).chain(frames)))))
+    Ok(Response::from_parts(
+        head,
+        Body::new(StreamBody::new(stream::iter(first).chain(frames))),
+    ))
 }
 
 fn limited(body: Incoming, max_message_bytes: usize) -> Body {

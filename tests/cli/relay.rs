@@ -38,10 +38,17 @@ impl Relay {
     pub fn start(server: Option<&str>, mishaps: &[Mishap]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         // A real link holds little, and Linux would let this buffer grow to megabytes.
-        socket2::SockRef::from(&listener).set_recv_buffer_size(64 << 10).unwrap();
+        socket2::SockRef::from(&listener)
+            .set_recv_buffer_size(64 << 10)
+            .unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let (server, mishaps) = (server.map(Into::into), mishaps.iter().copied().collect());
-        let state = Arc::new(Mutex::new(State { server, mishaps, connections: 0, closed: 0 }));
+        let state = Arc::new(Mutex::new(State {
+            server,
+            mishaps,
+            connections: 0,
+            closed: 0,
+        }));
         let shared = state.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -74,8 +81,16 @@ impl Relay {
 }
 
 fn join(client: &TcpStream, server: &TcpStream, mishap: Option<Mishap>) {
-    let close = || _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both));
-    client.set_nodelay(true).and_then(|()| server.set_nodelay(true)).unwrap();
+    let close = || {
+        _ = (
+            client.shutdown(Shutdown::Both),
+            server.shutdown(Shutdown::Both),
+        )
+    };
+    client
+        .set_nodelay(true)
+        .and_then(|()| server.set_nodelay(true))
+        .unwrap();
     thread::scope(|scope| {
         scope.spawn(|| {
             let _ = match mishap {

@@ -13,7 +13,10 @@ const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/fixtures/re
 fn finished_job(folder: &Folder) -> (String, String, String) {
     let input = folder.file("in.jsonl", "[[-1]]\n[[]]\n[[-3]]\n");
     let output = folder.path("out.jsonl");
-    assert_eq!(dungeon(&["batch", &input, "--output", &output]).exits(1), "");
+    assert_eq!(
+        dungeon(&["batch", &input, "--output", &output]).exits(1),
+        ""
+    );
     let lines = read(&output);
     assert_eq!(lines, dungeon(&["batch", &input]).exits(1));
     (input, output, lines)
@@ -22,11 +25,16 @@ fn finished_job(folder: &Folder) -> (String, String, String) {
 #[test]
 fn a_killed_job_carries_on_and_no_second_job_joins_a_running_one() {
     let (server, folder, grids) = (Server::start(&[]), Folder::new(), grids(20_000, 3, 3));
-    let (input, output) = (folder.file("in.jsonl", jsonl(&grids)), folder.path("out.jsonl"));
+    let (input, output) = (
+        folder.file("in.jsonl", jsonl(&grids)),
+        folder.path("out.jsonl"),
+    );
     let args = ["batch", &input, "--output", &output, "--resume"];
     let relay = Relay::start(Some(&server.address), &[Mishap::HoldReplies(100_000)]);
     let first = Running::spawn(command(&args).args(["--server", &relay.address]));
-    wait_for("some output", || fs::metadata(&output).ok().filter(|file| file.len() > 0));
+    wait_for("some output", || {
+        fs::metadata(&output).ok().filter(|file| file.len() > 0)
+    });
     dungeon(&args).fails(2, "another batch is writing");
     dungeon(&["batch", &input, "--output", &output, "--overwrite"]).fails(2, "another batch");
     drop(first);
@@ -40,7 +48,9 @@ fn a_killed_job_carries_on_and_no_second_job_joins_a_running_one() {
 fn it_carries_on_from_any_byte_and_remembers_a_bad_grid() {
     let folder = Folder::new();
     let (input, output, lines) = finished_job(&folder);
-    let ends = lines.match_indices('\n').flat_map(|(end, _)| [end - 1, end, end + 1]);
+    let ends = lines
+        .match_indices('\n')
+        .flat_map(|(end, _)| [end - 1, end, end + 1]);
     for length in ends.chain([0, 1, 40]) {
         fs::write(&output, &lines[..length]).unwrap();
         dungeon(&["batch", &input, "--output", &output, "--resume"]).fails(1, "1 of 3 grids");
@@ -57,7 +67,10 @@ fn a_job_killed_before_its_first_line_begins_again() {
         folder.file("out.jsonl", "");
         folder.file("out.jsonl.resume", half_written);
         dungeon(&["batch", &input, "--output", &output, "--resume"]).exits(1);
-        assert_eq!((&read(&output), &read(&format!("{output}.resume"))), (&lines, &record));
+        assert_eq!(
+            (&read(&output), &read(&format!("{output}.resume"))),
+            (&lines, &record)
+        );
     }
 }
 
@@ -75,7 +88,10 @@ fn another_input_or_other_options_are_refused() {
         (&[&input, "--format", "json"], "begun without --format"),
         (&[&input, "--header-row"], "neither --header-row"),
         (&[&input, "--flat"], "begun without --flat"),
-        (&[&input, "--grid-column", "x"], "begun without --grid-column"),
+        (
+            &[&input, "--grid-column", "x"],
+            "begun without --grid-column",
+        ),
         (&[&input, "--id-column", "x"], "begun without --id-column"),
         (&["-"], "every input named as a file"),
     ] {
@@ -91,7 +107,10 @@ fn an_output_or_record_that_is_not_ours_is_left_alone() {
     let resume = || dungeon(&["batch", &input, "--output", &output, "--resume"]);
     folder.file("out.jsonl", lines.replace("\"index\":1", "\"index\":2"));
     resume().fails(2, "line 2 is not the answer with index 1");
-    folder.file("out.jsonl", lines.clone() + "{\"index\":3,\"min_health\":1}\n");
+    folder.file(
+        "out.jsonl",
+        lines.clone() + "{\"index\":3,\"min_health\":1}\n",
+    );
     resume().fails(2, "more lines than the input has grids");
 
     folder.file("out.jsonl", "precious");
@@ -113,7 +132,10 @@ fn an_existing_output_is_replaced_only_with_overwrite() {
 
     piped(&["batch", "-", "--output", &output, "--overwrite"], CLASSIC).quiet();
     assert_eq!(read(&output), "{\"index\":0,\"min_health\":7}\n");
-    assert!(!Path::new(&format!("{output}.resume")).exists(), "the old record would now lie");
+    assert!(
+        !Path::new(&format!("{output}.resume")).exists(),
+        "the old record would now lie"
+    );
 }
 
 #[test]
@@ -122,8 +144,10 @@ fn output_stored_with_version_1_still_resumes() {
     let copy = |name| folder.file(name, read(&format!("{STORED}/{name}")));
     let [input, output, _] = ["in.jsonl", "out.jsonl", "out.jsonl.resume"].map(copy);
     let stored = read(&output);
-    dungeon(&["batch", &input, "--route", "--format", "json", "--output", &output, "--resume"])
-        .fails(1, "1 of 4 grids");
+    dungeon(&[
+        "batch", &input, "--route", "--format", "json", "--output", &output, "--resume",
+    ])
+    .fails(1, "1 of 4 grids");
     let kept = &stored[..=stored.rfind('\n').unwrap()];
     let added = r#"{"index":2,"min_health":5,"route":{"moves":"R","health":[2,1]}}
 {"index":3,"id":"last","min_health":1,"route":{"moves":"D","health":[2,4]}}
@@ -138,7 +162,10 @@ fn output_of_version_1_resumes_although_its_ids_were_not_read() {
     let [input, output, _] = ["in", "out", "out.resume"].map(copy);
     let stored = read(&output);
     dungeon(&["batch", &input, "--output", &output, "--resume"]).quiet();
-    assert_eq!(read(&output), stored + "{\"index\":1,\"id\":\"b\",\"min_health\":3}\n");
+    assert_eq!(
+        read(&output),
+        stored + "{\"index\":1,\"id\":\"b\",\"min_health\":3}\n"
+    );
 }
 
 #[test]
@@ -160,7 +187,12 @@ fn after_a_power_cut_it_carries_on_from_the_last_good_line() {
     let (input, output, lines) = finished_job(&folder);
     let resume = || dungeon(&["batch", &input, "--output", &output, "--resume"]);
     let second = lines.find('\n').unwrap() + 1;
-    for hole in [0..9, second..second + 9, second + 9..lines.len() - 9, 9..lines.len()] {
+    for hole in [
+        0..9,
+        second..second + 9,
+        second + 9..lines.len() - 9,
+        9..lines.len(),
+    ] {
         let mut damaged = lines.clone().into_bytes();
         damaged[hole].fill(0);
         folder.file("out.jsonl", damaged);
@@ -168,7 +200,12 @@ fn after_a_power_cut_it_carries_on_from_the_last_good_line() {
         assert_eq!(read(&output), lines);
     }
     // A hole far too large to hold, or even to read.
-    fs::File::options().write(true).open(&output).unwrap().set_len(1 << 40).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(&output)
+        .unwrap()
+        .set_len(1 << 40)
+        .unwrap();
     resume().fails(1, "1 of 3 grids");
     assert_eq!(fs::metadata(&output).unwrap().len(), lines.len() as u64);
 }
@@ -176,21 +213,34 @@ fn after_a_power_cut_it_carries_on_from_the_last_good_line() {
 /// Resumes a copy of an output that release 0.2.0 began. Gives the run, the output, and the output
 /// of a fresh job.
 fn resume_version_2(kind: &str, flags: &[&str]) -> (Ran, String, String) {
-    let stored = format!("{}/tests/cli/fixtures/resume-v2/{kind}", env!("CARGO_MANIFEST_DIR"));
+    let stored = format!(
+        "{}/tests/cli/fixtures/resume-v2/{kind}",
+        env!("CARGO_MANIFEST_DIR")
+    );
     let folder = Folder::new();
     let copy = |name| folder.file(name, read(&format!("{stored}/{name}")));
     let [output, _] = ["out", "out.resume"].map(copy);
-    let batch =
-        |more: &[&str]| run(command(&["batch", "in"]).args(flags).args(more).current_dir(&stored));
+    let batch = |more: &[&str]| {
+        run(command(&["batch", "in"])
+            .args(flags)
+            .args(more)
+            .current_dir(&stored))
+    };
     let ran = batch(&["--output", &output, "--resume"]);
-    assert!(ran.code != Some(2) || read(&output) == read(&format!("{stored}/out")), "{kind}");
+    assert!(
+        ran.code != Some(2) || read(&output) == read(&format!("{stored}/out")),
+        "{kind}"
+    );
     (ran, read(&output), batch(&[]).stdout)
 }
 
 #[test]
 fn output_of_version_2_resumes_if_its_lines_are_still_right() {
     // The last file of the first is now read differently, but none of its lines was written.
-    for (kind, flag, summary) in [("mixed", "--route", "9 of 16"), ("flat", "--flat", "1 of 3")] {
+    for (kind, flag, summary) in [
+        ("mixed", "--route", "9 of 16"),
+        ("flat", "--flat", "1 of 3"),
+    ] {
         let (ran, resumed, fresh) = resume_version_2(kind, &[flag]);
         ran.fails(1, summary);
         assert_eq!(resumed, fresh);
@@ -210,6 +260,9 @@ fn output_of_version_2_is_refused_if_a_line_would_now_differ() {
         ("unverified", &[], 4),
     ] {
         let (ran, ..) = resume_version_2(kind, flags);
-        ran.fails(2, &format!("reads the input differently from line {line} of the output"));
+        ran.fails(
+            2,
+            &format!("reads the input differently from line {line} of the output"),
+        );
     }
 }

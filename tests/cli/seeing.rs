@@ -23,9 +23,15 @@ The knight sets out with 7. Health is lowest, at 1, after row 3, column 3.
 ";
     assert_eq!(dungeon(&["solve", CLASSIC, "--explain"]).quiet(), expected);
     let gains = dungeon(&["solve", "[[5,-1]]", "--explain"]).quiet();
-    assert!(gains.ends_with("at 1, before the first room.\n") && !gains.contains("<-"), "{gains}");
+    assert!(
+        gains.ends_with("at 1, before the first room.\n") && !gains.contains("<-"),
+        "{gains}"
+    );
     let wide = piped(&["solve", "-", "--explain"], &jsonl(&grids(1, 2, 60))).quiet();
-    assert!(wide.contains("too large to print") && wide.matches("right").count() == 59, "{wide}");
+    assert!(
+        wide.contains("too large to print") && wide.matches("right").count() == 59,
+        "{wide}"
+    );
 }
 
 #[test]
@@ -43,8 +49,13 @@ fn explain_is_coloured_on_a_terminal_unless_no_color_is_set() {
 #[test]
 fn the_picture_in_the_docs_is_what_the_program_draws() {
     let folder = Folder::new();
-    let flags = ["--size", "8x14", "--min", "-20", "--max", "12", "--seed", "16"];
-    let (grid, svg) = (folder.generate("grid.jsonl", &flags), folder.path("route.svg"));
+    let flags = [
+        "--size", "8x14", "--min", "-20", "--max", "12", "--seed", "16",
+    ];
+    let (grid, svg) = (
+        folder.generate("grid.jsonl", &flags),
+        folder.path("route.svg"),
+    );
     dungeon(&["solve", &grid, "--picture", &svg]).quiet();
     assert!(read(&svg) == read(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/route.svg")));
 }
@@ -61,10 +72,20 @@ fn a_picture_of_any_shape_is_small_and_has_its_tiles_and_route() {
         let text = read(&svg);
         assert!(text.len() < 1 << 20 && !text.contains("NaN") && text.contains(least.trim()));
         assert_eq!(text.contains("averaged"), rows.max(cols) > 200);
-        assert_eq!(text.matches("h1v1h-1z").count(), rows.min(200) * cols.min(200));
+        assert_eq!(
+            text.matches("h1v1h-1z").count(),
+            rows.min(200) * cols.min(200)
+        );
         let picture = roxmltree::Document::parse(&text).unwrap();
-        let route = picture.descendants().find(|node| node.attribute("id") == Some("route"));
-        let points = route.unwrap().attribute("points").unwrap().split_whitespace().count();
+        let route = picture
+            .descendants()
+            .find(|node| node.attribute("id") == Some("route"));
+        let points = route
+            .unwrap()
+            .attribute("points")
+            .unwrap()
+            .split_whitespace()
+            .count();
         assert!(points == rows + cols - 1 || (rows.max(cols) > 600 && points > 600));
     }
 }
@@ -82,15 +103,31 @@ fn a_picture_never_replaces_its_input_or_another_kind_of_file() {
 /// The tiles of each colour in a grid's picture, and the picture's words.
 fn colours(grid: &Grid) -> (BTreeMap<String, BTreeSet<String>>, Vec<String>) {
     let folder = Folder::new();
-    piped(&["solve", "-", "--picture", &folder.path("a.svg")], &format!("{grid:?}")).quiet();
+    piped(
+        &["solve", "-", "--picture", &folder.path("a.svg")],
+        &format!("{grid:?}"),
+    )
+    .quiet();
     let text = read(&folder.path("a.svg"));
     let picture = roxmltree::Document::parse(&text).unwrap();
     let paths = picture.descendants().filter_map(|node| {
-        let tiles = node.attribute("d")?.split_terminator('z').map(String::from).collect();
+        let tiles = node
+            .attribute("d")?
+            .split_terminator('z')
+            .map(String::from)
+            .collect();
         Some((node.attribute("fill")?.into(), tiles))
     });
-    let words = picture.descendants().filter(|node| node.has_tag_name("text"));
-    (paths.collect(), words.filter_map(|node| node.text()).map(String::from).collect())
+    let words = picture
+        .descendants()
+        .filter(|node| node.has_tag_name("text"));
+    (
+        paths.collect(),
+        words
+            .filter_map(|node| node.text())
+            .map(String::from)
+            .collect(),
+    )
 }
 
 const GREY: &str = "#5c6370";
@@ -114,13 +151,20 @@ fn walls_are_grey_and_leave_the_other_rooms_their_colours() {
         for (row, col) in (10..10 + count).map(|room| (room / 10, room % 10)) {
             walled[row][col] = wall(level[row][col]);
             let tile = format!("M{col} {row}h1v1h-1");
-            expected.values_mut().for_each(|tiles| _ = tiles.remove(&tile));
+            expected
+                .values_mut()
+                .for_each(|tiles| _ = tiles.remove(&tile));
             expected.entry(GREY.into()).or_default().insert(tile);
         }
         expected.retain(|_, tiles| !tiles.is_empty());
         let (found, words) = colours(&walled);
         assert_eq!(found, expected, "{count} walls such as {}", wall(0));
-        let highest = walled.concat().into_iter().filter(|&cell| cell < -1000).max().unwrap();
+        let highest = walled
+            .concat()
+            .into_iter()
+            .filter(|&cell| cell < -1000)
+            .max()
+            .unwrap();
         assert!(
             [&format!("■ {highest} or less"), "-1000", "+1000"]
                 .iter()
@@ -137,15 +181,32 @@ fn a_wall_in_every_tile_does_not_swamp_the_means() {
         _ if col < 200 => -9,
         _ => 9,
     };
-    let grid = (0..400).map(|row| (0..400).map(|col| cell(row, col)).collect()).collect();
-    let found: Vec<_> = colours(&grid).0.into_iter().map(|(fill, it)| (fill, it.len())).collect();
+    let grid = (0..400)
+        .map(|row| (0..400).map(|col| cell(row, col)).collect())
+        .collect();
+    let found: Vec<_> = colours(&grid)
+        .0
+        .into_iter()
+        .map(|(fill, it)| (fill, it.len()))
+        .collect();
     let expected = [("#4a95d6", 15_000), (GREY, 10_000), ("#e25e4e", 15_000)];
-    assert_eq!(found, expected.map(|(fill, tiles)| (fill.to_string(), tiles)));
+    assert_eq!(
+        found,
+        expected.map(|(fill, tiles)| (fill.to_string(), tiles))
+    );
 }
 
 #[test]
 fn large_losses_among_others_of_their_kind_are_not_walls() {
-    for grid in [vec![-1, -100, -400, -1000], vec![0, -1000], vec![-5, -1000, 900], vec![0]] {
-        assert!(!colours(&vec![grid.clone()]).0.contains_key(GREY), "{grid:?}");
+    for grid in [
+        vec![-1, -100, -400, -1000],
+        vec![0, -1000],
+        vec![-5, -1000, 900],
+        vec![0],
+    ] {
+        assert!(
+            !colours(&vec![grid.clone()]).0.contains_key(GREY),
+            "{grid:?}"
+        );
     }
 }

@@ -37,7 +37,12 @@ fn an_upload_that_outlasts_the_keepalive_in_the_kernels_buffer_is_not_cut() {
     // With this window the server says nothing until the end.
     let server = Server::start(&["--stream-window", "16MiB"]);
     let grids = grids(1, 1400, 1400);
-    let output = through(Mishap::SlowRequests(170_000), &server, &["solve", "--json"], &grids);
+    let output = through(
+        Mishap::SlowRequests(170_000),
+        &server,
+        &["solve", "--json"],
+        &grids,
+    );
     assert_eq!(parse(&output), [solution(&grids[0], false)]);
 }
 
@@ -47,7 +52,10 @@ fn a_slow_upload_in_bands_is_not_cut() {
     let identity = authority.issue("server");
     let tls = ["--tls-cert", &identity.cert, "--tls-key", &identity.key];
     let server = Server::start(&[&tls[..], &["--max-message-bytes", "1MiB"]].concat());
-    let (args, grids) = (["solve", "--json", "--ca-cert", &authority.cert], grids(1, 1000, 1000));
+    let (args, grids) = (
+        ["solve", "--json", "--ca-cert", &authority.cert],
+        grids(1, 1000, 1000),
+    );
     let output = through(Mishap::SlowRequests(400_000), &server, &args, &grids);
     assert_eq!(parse(&output), [solution(&grids[0], false)]);
 }
@@ -63,7 +71,11 @@ fn a_slow_upload_in_a_batch_is_not_cut() {
 fn a_slow_download_is_not_cut() {
     let (server, grids) = (Server::start(&[]), [vec![vec![-100; 90_000]]]);
     let link = Mishap::SlowReplies(80_000);
-    assert_answers(&through(link, &server, &["batch", "--route"], &grids), &grids, true);
+    assert_answers(
+        &through(link, &server, &["batch", "--route"], &grids),
+        &grids,
+        true,
+    );
     let output = through(link, &server, &["solve", "--json", "--route"], &grids);
     assert_eq!(parse(&output), [solution(&grids[0], true)]);
 }
@@ -78,7 +90,14 @@ fn a_frozen_server_is_noticed_however_long_the_timeout() {
 #[test]
 fn input_that_trickles_in_does_not_hide_a_frozen_server() {
     let server = Server::start(&[]);
-    let args = ["batch", "-", "--retry-for", "0s", "--server", &server.address];
+    let args = [
+        "batch",
+        "-",
+        "--retry-for",
+        "0s",
+        "--server",
+        &server.address,
+    ];
     let mut batch = Running::start(&[&args[..], &TIMEOUT].concat());
     batch.feed("[[1]]\n");
     batch.lines(1);
@@ -91,7 +110,12 @@ fn input_that_trickles_in_does_not_hide_a_frozen_server() {
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn in_process(connect: fn() -> tokio::io::DuplexStream, timeout: Duration) -> Target {
-    Target::new(&AddressList(vec![Address::InProcess(connect)]), None, Default::default(), timeout)
+    Target::new(
+        &AddressList(vec![Address::InProcess(connect)]),
+        None,
+        Default::default(),
+        timeout,
+    )
 }
 
 fn one_room() -> Source {
@@ -101,9 +125,20 @@ fn one_room() -> Source {
 #[tokio::test(start_paused = true)]
 async fn a_server_that_answers_only_pings_gets_the_whole_timeout_and_no_more() {
     let target = in_process(|| mock::in_process(Fault::NeverAnswers), HOUR);
-    let (wanted, start) = (Wanted { route: false, table: false }, Instant::now());
-    let solved = timeout(2 * HOUR, target.solve(&one_room(), wanted, HOUR)).await.unwrap();
-    assert!(matches!(solved, Err(CallError::Silence(HOUR))), "{solved:?}");
+    let (wanted, start) = (
+        Wanted {
+            route: false,
+            table: false,
+        },
+        Instant::now(),
+    );
+    let solved = timeout(2 * HOUR, target.solve(&one_room(), wanted, HOUR))
+        .await
+        .unwrap();
+    assert!(
+        matches!(solved, Err(CallError::Silence(HOUR))),
+        "{solved:?}"
+    );
     assert_eq!(start.elapsed().as_secs(), HOUR.as_secs());
 }
 
@@ -139,6 +174,8 @@ async fn waiting_for_our_own_input_is_not_the_servers_silence() {
             sleep(HOUR).await;
         }
     });
-    batch::run(&target, false, Duration::ZERO, inbox, &mut answered).await.unwrap();
+    batch::run(&target, false, Duration::ZERO, inbox, &mut answered)
+        .await
+        .unwrap();
     assert_eq!(answered.0, [0, 1, 2]);
 }

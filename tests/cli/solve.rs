@@ -17,13 +17,19 @@ fn prints_what_was_asked_for() {
         solve(&["--json", "--route", "--table"]).trim_end(),
         r#"{"min_health":7,"route":{"moves":"RRDD","health":[5,2,5,6,1]},"table":[[7,5,2],[6,11,5],[1,1,6]]}"#
     );
-    assert_eq!(dungeon(&["solve", "[[-4]]", "--route"]).quiet(), "5\nroute:\nhealth: 1\n");
+    assert_eq!(
+        dungeon(&["solve", "[[-4]]", "--route"]).quiet(),
+        "5\nroute:\nhealth: 1\n"
+    );
 }
 
 #[test]
 fn takes_a_file_standard_input_or_the_grid_itself() {
     let folder = Folder::new();
-    assert_eq!(dungeon(&["solve", &folder.file("grid", CLASSIC)]).quiet(), "7\n");
+    assert_eq!(
+        dungeon(&["solve", &folder.file("grid", CLASSIC)]).quiet(),
+        "7\n"
+    );
     assert_eq!(piped(&["solve", "-"], CLASSIC).quiet(), "7\n");
     for grid in [
         "-2 -3 3\n-5 -10 1\n10 30 -5",
@@ -33,7 +39,10 @@ fn takes_a_file_standard_input_or_the_grid_itself() {
         "[[-2, -4]]\nOutput: 7",
     ] {
         assert_eq!(dungeon(&["solve", grid]).quiet(), "7\n", "{grid}");
-        assert_eq!(dungeon(&["solve", "--json", grid]).quiet(), "{\"min_health\":7}\n");
+        assert_eq!(
+            dungeon(&["solve", "--json", grid]).quiet(),
+            "{\"min_health\":7}\n"
+        );
     }
 }
 
@@ -67,18 +76,28 @@ fn a_reply_may_be_as_large_as_the_server_allows() {
     let server = Server::start(&["--max-table-cells", "3000000"]);
     let low = i32::MIN.to_string();
     let folder = Folder::new();
-    let grid = folder
-        .generate("grid.npy", &["--format", "npy", "--size", "1500", "--min", &low, "--max", &low]);
+    let grid = folder.generate(
+        "grid.npy",
+        &[
+            "--format", "npy", "--size", "1500", "--min", &low, "--max", &low,
+        ],
+    );
     dungeon(&["solve", &grid, "--table"]).fails(1, "--max-table-cells");
     let output = dungeon(&["solve", &grid, "--table", "--server", &server.address]).quiet();
-    assert_eq!(output.lines().next().unwrap(), (2999 * (1u64 << 31) + 1).to_string());
+    assert_eq!(
+        output.lines().next().unwrap(),
+        (2999 * (1u64 << 31) + 1).to_string()
+    );
     assert_eq!(output.lines().count(), 1502);
 }
 
 #[test]
 fn a_refusal_is_retried_after_its_pushback() {
     let mock = Mock::start(Fault::Busy(1, "400"));
-    assert_eq!(dungeon(&["solve", CLASSIC, "--server", &mock.address]).quiet(), "7\n");
+    assert_eq!(
+        dungeon(&["solve", CLASSIC, "--server", &mock.address]).quiet(),
+        "7\n"
+    );
     let calls = mock.call_times();
     assert!(calls.len() == 2 && calls[1] - calls[0] >= Duration::from_millis(400));
 }
@@ -95,8 +114,16 @@ fn a_pushback_that_says_never_or_not_soon_is_not_retried() {
 #[test]
 fn an_answer_that_lacks_its_route_is_the_servers_failure() {
     let mock = Mock::start(Fault::None);
-    dungeon(&["solve", CLASSIC, "--explain", "--timeout", "2s", "--server", &mock.address])
-        .fails(3, "does not fit the grid");
+    dungeon(&[
+        "solve",
+        CLASSIC,
+        "--explain",
+        "--timeout",
+        "2s",
+        "--server",
+        &mock.address,
+    ])
+    .fails(3, "does not fit the grid");
 }
 
 #[test]

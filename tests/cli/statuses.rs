@@ -47,7 +47,9 @@ impl Refuser {
                         response.headers_mut().extend(fields.clone());
                         reply.send_response(response, true)?;
                     } else {
-                        reply.send_response(response, false)?.send_trailers(fields.clone())?;
+                        reply
+                            .send_response(response, false)?
+                            .send_trailers(fields.clone())?;
                     }
                 }
                 // Dropping a request that has not ended would reset its stream.
@@ -60,7 +62,11 @@ impl Refuser {
                 tokio::spawn(serve.clone()(socket));
             }
         });
-        Self { address, refusals, _runtime: runtime }
+        Self {
+            address,
+            refusals,
+            _runtime: runtime,
+        }
     }
 
     fn run(&self, command: &[&str]) -> Ran {
@@ -69,16 +75,28 @@ impl Refuser {
 }
 
 fn info() -> pb::GetInfoResponse {
-    let limits =
-        pb::Limits { max_message_bytes: 1 << 20, max_items_per_message: 9, ..Default::default() };
-    pb::GetInfoResponse { limits: Some(limits), ..Default::default() }
+    let limits = pb::Limits {
+        max_message_bytes: 1 << 20,
+        max_items_per_message: 9,
+        ..Default::default()
+    };
+    pb::GetInfoResponse {
+        limits: Some(limits),
+        ..Default::default()
+    }
 }
 
 fn status(code: Code, message: &[u8], details: &[u8]) -> HeaderMap {
     HeaderMap::from_iter([
         (Status::GRPC_STATUS, HeaderValue::from(code as i32)),
-        (Status::GRPC_MESSAGE, HeaderValue::from_bytes(message).unwrap()),
-        (Status::GRPC_STATUS_DETAILS, HeaderValue::from_bytes(details).unwrap()),
+        (
+            Status::GRPC_MESSAGE,
+            HeaderValue::from_bytes(message).unwrap(),
+        ),
+        (
+            Status::GRPC_STATUS_DETAILS,
+            HeaderValue::from_bytes(details).unwrap(),
+        ),
     ])
 }
 
@@ -105,7 +123,11 @@ fn every_command_reports_a_badly_encoded_denial_and_does_not_retry_it() {
             ] {
                 let server = Refuser::start(fields.clone(), place, tells_limits);
                 server.run(command).fails(3, &shown);
-                assert_eq!(server.refusals.load(Ordering::Relaxed), 1, "{command:?} {place:?}");
+                assert_eq!(
+                    server.refusals.load(Ordering::Relaxed),
+                    1,
+                    "{command:?} {place:?}"
+                );
             }
         }
     }
@@ -126,8 +148,13 @@ fn details_that_a_proxy_has_joined_keep_their_reason() {
     let info = ErrorDetails::with_error_info("EMPTY_GRID", pb::ERROR_DOMAIN, []);
     let fields = grpc::trailers(Status::with_error_details(Code::InvalidArgument, "", info));
     let details = fields[Status::GRPC_STATUS_DETAILS].to_str().unwrap();
-    let fields =
-        status(Code::InvalidArgument, b"empty", format!("{details}, {details}").as_bytes());
+    let fields = status(
+        Code::InvalidArgument,
+        b"empty",
+        format!("{details}, {details}").as_bytes(),
+    );
     // Only a status with a reason of ours is the grid's fault, which has exit code 1.
-    Refuser::start(fields, Place::Trailers, true).run(&["solve", "-"]).fails(1, "empty");
+    Refuser::start(fields, Place::Trailers, true)
+        .run(&["solve", "-"])
+        .fails(1, "empty");
 }

@@ -17,7 +17,10 @@ pub const CLASSIC: &str = "[[-2,-3,3],[-5,-10,1],[10,30,-5]]";
 pub fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_dungeon"));
     command.env_clear().args(args);
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     command
 }
 
@@ -58,7 +61,11 @@ impl Ran {
 
     #[track_caller]
     pub fn fails(self, code: i32, complaint: &str) {
-        assert!(self.stderr.contains(complaint), "no {complaint:?} in {:?}", self.stderr);
+        assert!(
+            self.stderr.contains(complaint),
+            "no {complaint:?} in {:?}",
+            self.stderr
+        );
         assert_eq!(self.exits(code), "");
     }
 }
@@ -76,11 +83,19 @@ impl Running {
 
     pub fn spawn(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
-        Self { stdout: child.stdout.take().map(BufReader::new), child }
+        Self {
+            stdout: child.stdout.take().map(BufReader::new),
+            child,
+        }
     }
 
     pub fn feed(&mut self, input: &str) {
-        self.child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .unwrap();
     }
 
     pub fn feed_and_close(&mut self, input: &str) {
@@ -91,7 +106,10 @@ impl Running {
     pub fn lines(&mut self, count: usize) -> String {
         let mut lines = String::new();
         for _ in 0..count {
-            assert_ne!(self.stdout.as_mut().unwrap().read_line(&mut lines).unwrap(), 0);
+            assert_ne!(
+                self.stdout.as_mut().unwrap().read_line(&mut lines).unwrap(),
+                0
+            );
         }
         lines
     }
@@ -100,7 +118,11 @@ impl Running {
         drop(self.child.stdin.take());
         let (stdout, stderr) = (slurp(self.stdout.take()), slurp(self.child.stderr.take()));
         let code = wait_for("dungeon to exit", || self.child.try_wait().unwrap()).code();
-        Ran { code, stdout: stdout.join().unwrap(), stderr: stderr.join().unwrap() }
+        Ran {
+            code,
+            stdout: stdout.join().unwrap(),
+            stderr: stderr.join().unwrap(),
+        }
     }
 }
 
@@ -123,8 +145,13 @@ fn slurp(stream: Option<impl Read + Send + 'static>) -> thread::JoinHandle<Strin
 /// What a run shows on a terminal, which `attach` gives it.
 pub fn on_terminal(mut command: Command, attach: fn(&mut Command, File) -> &mut Command) -> String {
     let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
-    let name = pty::ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();
+    pty::grantpt(&screen)
+        .and_then(|()| pty::unlockpt(&screen))
+        .unwrap();
+    let name = pty::ptsname(&screen, Vec::new())
+        .unwrap()
+        .into_string()
+        .unwrap();
     let terminal = File::options().write(true).open(name).unwrap();
     let running = Running::spawn(attach(command.env("TERM", "xterm"), terminal));
     drop(command);
@@ -162,7 +189,10 @@ pub fn read(path: &str) -> String {
 }
 
 pub fn parse(lines: &str) -> Vec<Value> {
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    lines
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 pub type Grid = Vec<Vec<i64>>;
@@ -170,7 +200,9 @@ pub type Grid = Vec<Vec<i64>>;
 pub fn grids(count: usize, rows: usize, cols: usize) -> Vec<Grid> {
     let mut random = fastrand::Rng::with_seed((count * rows + cols) as u64);
     let mut row = || (0..cols).map(|_| random.i64(-1000..=1000)).collect();
-    (0..count).map(|_| (0..rows).map(|_| row()).collect()).collect()
+    (0..count)
+        .map(|_| (0..rows).map(|_| row()).collect())
+        .collect()
 }
 
 /// JSON Lines, with each grid's number as its id.
@@ -196,7 +228,11 @@ pub fn solution(grid: &Grid, with_route: bool) -> Value {
     let mut health = vec![need[0][0] + grid[0][0]];
     while (row, col) != (rows - 1, cols - 1) {
         let right = need[row][col + 1] <= need[row + 1][col];
-        (row, col) = if right { (row, col + 1) } else { (row + 1, col) };
+        (row, col) = if right {
+            (row, col + 1)
+        } else {
+            (row + 1, col)
+        };
         moves.push(if right { 'R' } else { 'D' });
         health.push(health.last().unwrap() + grid[row][col]);
     }

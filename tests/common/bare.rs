@@ -52,7 +52,10 @@ impl Connection {
             .initial_connection_window_size(i32::MAX as u32)
             .handshake(socket);
         let (requests, connection) = opening.await?;
-        Ok(Self { requests, driver: tokio::spawn(connection) })
+        Ok(Self {
+            requests,
+            driver: tokio::spawn(connection),
+        })
     }
 
     /// Waits until no new call can start, and tells whether that is because of a graceful GOAWAY.
@@ -65,7 +68,9 @@ impl Connection {
                 }
             }
         };
-        let error = timeout(PATIENCE, refused).await.expect("the connection stayed open");
+        let error = timeout(PATIENCE, refused)
+            .await
+            .expect("the connection stayed open");
         error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR)
     }
 
@@ -83,7 +88,11 @@ impl Connection {
         method: &str,
         headers: &[(&str, &str)],
     ) -> Result<Call, h2::Error> {
-        let service = if method.starts_with('/') { "" } else { "/dungeon.v1.DungeonService/" };
+        let service = if method.starts_with('/') {
+            ""
+        } else {
+            "/dungeon.v1.DungeonService/"
+        };
         let mut request = http::Request::post(format!("http://test{service}{method}"))
             .header("content-type", "application/grpc")
             .header("te", "trailers");
@@ -92,7 +101,12 @@ impl Connection {
         }
         let mut requests = self.requests.clone().ready().await?;
         let (response, upload) = requests.send_request(request.body(()).unwrap(), false)?;
-        Ok(Call { upload, response, body: None, unread: BytesMut::new() })
+        Ok(Call {
+            upload,
+            response,
+            body: None,
+            unread: BytesMut::new(),
+        })
     }
 }
 
@@ -123,14 +137,21 @@ impl Call {
     pub async fn flushed(&mut self) {
         self.upload.reserve_capacity(1);
         while self.upload.capacity() == 0 {
-            let room = timeout(PATIENCE, poll_fn(|context| self.upload.poll_capacity(context)));
-            let Some(Ok(_)) = room.await.expect("the server stopped reading") else { return };
+            let room = timeout(
+                PATIENCE,
+                poll_fn(|context| self.upload.poll_capacity(context)),
+            );
+            let Some(Ok(_)) = room.await.expect("the server stopped reading") else {
+                return;
+            };
         }
     }
 
     /// The next reply, `None` after `OK`, or another status.
     pub async fn next<M: Message + Default>(&mut self) -> Result<Option<M>, Status> {
-        timeout(PATIENCE, self.read()).await.expect("the server did not answer")
+        timeout(PATIENCE, self.read())
+            .await
+            .expect("the server did not answer")
     }
 
     /// Reads to the end of a call that must fail.
@@ -145,7 +166,10 @@ impl Call {
 
     /// Waits for the headers of a reply, and reads no more of it.
     pub async fn started(&mut self) {
-        timeout(PATIENCE, self.headers()).await.expect("the server did not answer").unwrap();
+        timeout(PATIENCE, self.headers())
+            .await
+            .expect("the server did not answer")
+            .unwrap();
     }
 
     async fn headers(&mut self) -> Result<(), Status> {
@@ -173,7 +197,11 @@ impl Call {
             self.unread.put(data);
         }
         let status = Status::from_header_map(&body.trailers().await.unwrap().unwrap()).unwrap();
-        if status.code() == Code::Ok { Ok(None) } else { Err(status) }
+        if status.code() == Code::Ok {
+            Ok(None)
+        } else {
+            Err(status)
+        }
     }
 }
 
@@ -182,7 +210,9 @@ pub fn prefix(compressed: u8, length: usize) -> Vec<u8> {
 }
 
 pub fn framed(compressed: u8, message: &[u8]) -> Bytes {
-    [&prefix(compressed, message.len()), message].concat().into()
+    [&prefix(compressed, message.len()), message]
+        .concat()
+        .into()
 }
 
 pub fn gzipped(message: &[u8]) -> Bytes {

@@ -50,12 +50,18 @@ impl Server {
     pub fn command() -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_dungeon-server"));
         command.env_clear();
-        command.env("DUNGEON_LISTEN", "127.0.0.1:0").env("DUNGEON_ADMIN_LISTEN", "127.0.0.1:0");
+        command
+            .env("DUNGEON_LISTEN", "127.0.0.1:0")
+            .env("DUNGEON_ADMIN_LISTEN", "127.0.0.1:0");
         command
     }
 
     pub fn spawn(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let log = Arc::new(Mutex::new(String::new()));
         let (stderr, sink) = (BufReader::new(child.stderr.take().unwrap()), log.clone());
         let log_reader = Some(thread::spawn(move || {
@@ -63,7 +69,12 @@ impl Server {
                 *sink.lock().unwrap() += &(line.unwrap() + "\n");
             }
         }));
-        let mut server = Self { address: String::new(), child, log, log_reader };
+        let mut server = Self {
+            address: String::new(),
+            child,
+            log,
+            log_reader,
+        };
         server.address = server.logged_value("listening", "address");
         server
     }
@@ -103,14 +114,21 @@ impl Server {
             let ended = self.log_reader.as_ref().is_none_or(JoinHandle::is_finished);
             let logs = self.logs();
             let line = logs.lines().find(|line| line.contains(text));
-            assert!(line.is_some() || !ended, "the server never logged {text:?}:\n{logs}");
+            assert!(
+                line.is_some() || !ended,
+                "the server never logged {text:?}:\n{logs}"
+            );
             line.map(str::to_owned)
         })
     }
 
     fn logged_value(&self, text: &str, field: &str) -> String {
         let line = self.log_line(text);
-        let rest = line.split_once(field).unwrap().1.trim_start_matches(['=', '"', ':']);
+        let rest = line
+            .split_once(field)
+            .unwrap()
+            .1
+            .trim_start_matches(['=', '"', ':']);
         rest.split([' ', '"']).next().unwrap().to_owned()
     }
 
@@ -125,11 +143,14 @@ impl Server {
     /// One series, such as `dungeon_refusals_total{reason="OVERLOADED"}`.
     pub fn metric(&self, series: &str) -> Option<f64> {
         let (_, page) = self.admin("/metrics");
-        page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+        page.lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
     pub fn wait_for_metric(&self, series: &str, wanted: impl Fn(f64) -> bool) {
-        wait_for(series, || self.metric(series).filter(|&value| wanted(value)));
+        wait_for(series, || {
+            self.metric(series).filter(|&value| wanted(value))
+        });
     }
 
     /// The most resident memory so far, in MiB.
@@ -143,7 +164,10 @@ impl Server {
 
     fn status_mib(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .unwrap();
         line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10
     }
 }
@@ -152,10 +176,15 @@ impl Server {
 pub fn admin(address: &str, path: &str) -> (u16, String) {
     let mut socket = TcpStream::connect(address).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    socket.write_all(format!("GET {path} HTTP/1.1\r\nhost: test\r\n\r\n").as_bytes()).unwrap();
+    socket
+        .write_all(format!("GET {path} HTTP/1.1\r\nhost: test\r\n\r\n").as_bytes())
+        .unwrap();
     let mut response = String::new();
     socket.read_to_string(&mut response).unwrap();
-    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+    (
+        response[9..12].parse().unwrap(),
+        response.split_once("\r\n\r\n").unwrap().1.to_owned(),
+    )
 }
 
 impl Drop for Server {
@@ -186,7 +215,11 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, name);
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let folder = tempfile::tempdir().unwrap();
-        Self { cert: write(folder.path().join("ca.crt"), issuer.pem()), issuer, folder }
+        Self {
+            cert: write(folder.path().join("ca.crt"), issuer.pem()),
+            issuer,
+            folder,
+        }
     }
 
     /// An identity for `localhost` and `127.0.0.1`, good for a server or a client.
@@ -225,7 +258,10 @@ impl Authority {
         let cert = params.signed_by(&key, &self.issuer).unwrap();
         Identity {
             cert: write(self.folder.path().join(format!("{name}.crt")), cert.pem()),
-            key: write(self.folder.path().join(format!("{name}.key")), key.serialize_pem()),
+            key: write(
+                self.folder.path().join(format!("{name}.key")),
+                key.serialize_pem(),
+            ),
         }
     }
 }

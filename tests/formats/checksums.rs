@@ -27,15 +27,19 @@ fn jobs() -> [Vec<u8>; 2] {
     let mut random = fastrand::Rng::with_seed(1);
     let cells: Vec<_> = (0..COUNT * 16).map(|_| random.i8(..)).collect();
     let lines: String = cells.chunks(16).map(|row| format!("[{row:?}]\n")).collect();
-    [npy::file("|i1", false, &[COUNT, 1, 16], bytemuck::cast_slice(&cells)), lines.into()]
+    [
+        npy::file("|i1", false, &[COUNT, 1, 16], bytemuck::cast_slice(&cells)),
+        lines.into(),
+    ]
 }
 
 #[test]
 fn data_that_ends_in_zeros_is_blamed_and_its_answers_are_unverified() {
     for job in jobs() {
-        for (mut packed, what) in
-            [(gzip(&job), "the gzip data is"), (zstd(&job), "the zstd data is")]
-        {
+        for (mut packed, what) in [
+            (gzip(&job), "the gzip data is"),
+            (zstd(&job), "the zstd data is"),
+        ] {
             assert_eq!(read(&packed).iter().flatten().count(), COUNT);
             let half = packed.len() / 2;
             packed[half..].fill(0);
@@ -43,7 +47,11 @@ fn data_that_ends_in_zeros_is_blamed_and_its_answers_are_unverified() {
             let (error, before) = (found.pop().unwrap().unwrap_err(), found.len());
             assert!(before > 0 && error.unverified == before as u64, "{error}");
             assert!(error.message.starts_with(what), "{error}");
-            assert!(error.message.ends_with(&format!("unverified (the {before} before this)")));
+            assert!(
+                error
+                    .message
+                    .ends_with(&format!("unverified (the {before} before this)"))
+            );
         }
     }
 }
@@ -51,17 +59,28 @@ fn data_that_ends_in_zeros_is_blamed_and_its_answers_are_unverified() {
 #[test]
 fn a_reader_is_believed_only_if_the_checksum_is_right() {
     let array = npy::file("|i1", false, &[1, 1], &[0]);
-    let (followed, of_text) =
-        ([&array[..], b"x"].concat(), npy::file("<U1", false, &[1, 1], &[0; 4]));
-    for (content, cause) in [(followed, "followed by bytes"), (of_text, "the array's type")] {
+    let (followed, of_text) = (
+        [&array[..], b"x"].concat(),
+        npy::file("<U1", false, &[1, 1], &[0; 4]),
+    );
+    for (content, cause) in [
+        (followed, "followed by bytes"),
+        (of_text, "the array's type"),
+    ] {
         let mut packed = gzip(&[content, vec![b'x'; 1 << 20]].concat());
         let error = read(&packed).pop().unwrap().unwrap_err();
-        assert!(error.message.contains(cause) && error.unverified == 0, "{error}");
+        assert!(
+            error.message.contains(cause) && error.unverified == 0,
+            "{error}"
+        );
 
         let checksum = packed.len() - 8;
         packed[checksum] ^= 1;
         let error = read(&packed).pop().unwrap().unwrap_err();
-        assert!(error.message.starts_with("the gzip data is damaged"), "{error}");
+        assert!(
+            error.message.starts_with("the gzip data is damaged"),
+            "{error}"
+        );
     }
 }
 

@@ -11,7 +11,9 @@ use super::*;
 pub const LEVELS: [&str; 3] = [r#""crypt" 5"#, r#""tower" 18"#, r#""moat" 11"#];
 
 fn path(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/cases/datasets", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "tests/cases/datasets", name]
+        .iter()
+        .collect()
 }
 
 pub fn bytes(name: &str) -> Vec<u8> {
@@ -19,8 +21,15 @@ pub fn bytes(name: &str) -> Vec<u8> {
 }
 
 pub fn named(grid: Option<&str>, id: Option<&str>) -> Options {
-    let columns = Columns { grid: grid.map(Into::into), id: id.map(Into::into), outer_id: None };
-    Options { columns, ..Options::default() }
+    let columns = Columns {
+        grid: grid.map(Into::into),
+        id: id.map(Into::into),
+        outer_id: None,
+    };
+    Options {
+        columns,
+        ..Options::default()
+    }
 }
 
 /// A file's answers, which must be the same from a pipe.
@@ -38,7 +47,9 @@ pub fn answers_of(name: &str) -> Vec<String> {
 fn each_tools_file_gives_the_same_answers() {
     let pyarrow = "none snappy gzip zstd lz4 groups checksums v2 text int8 halffloat float double \
                    decimal required";
-    let pyarrow = pyarrow.split(' ').map(|kind| format!("pyarrow-{kind}.parquet"));
+    let pyarrow = pyarrow
+        .split(' ')
+        .map(|kind| format!("pyarrow-{kind}.parquet"));
     let others = "polars.parquet polars.csv duckdb.parquet duckdb-decimal.parquet duckdb.csv \
                   duckdb.jsonl.zst pandas.csv pandas-arrays.csv pandas.jsonl.gz members.jsonl.gz \
                   frames.jsonl.zst numpy.npz numpy-compressed.npz \
@@ -47,7 +58,10 @@ fn each_tools_file_gives_the_same_answers() {
         assert_eq!(answers_of(&name), LEVELS, "{name}");
     }
     assert_eq!(answers_of("stack.npy.gz"), ["- 2", "- 3"]);
-    assert_eq!(answers_of("uuid.parquet"), [r#""00000000-0000-0000-0000-0000000000ab" 3"#]);
+    assert_eq!(
+        answers_of("uuid.parquet"),
+        [r#""00000000-0000-0000-0000-0000000000ab" 3"#]
+    );
     assert_eq!(answers_of("no-rows.parquet"), [""; 0]);
 }
 
@@ -71,7 +85,11 @@ fn a_bad_record_of_parquet_fails_alone() {
     );
     assert_starts(
         &answers_of("faults-text.parquet"),
-        &["1 EMPTY_GRID 0:0 record 1: the grid is null", "- RAGGED_GRID 0:0 record 2", "2.5 3"],
+        &[
+            "1 EMPTY_GRID 0:0 record 1: the grid is null",
+            "- RAGGED_GRID 0:0 record 2",
+            "2.5 3",
+        ],
     );
     assert_starts(
         &answers_of("faults-float.parquet"),
@@ -95,21 +113,49 @@ fn columns_are_chosen_by_name_and_listed_when_one_is_missing() {
     let read = |grid, id| answers_with("other-names.parquet", named(grid, id));
     assert_eq!(read(Some("rooms"), Some("name")), LEVELS);
     for (grid, id, cause) in [
-        (None, None, "there is no column named `grid` or `dungeon` among `about`, `name`, `rooms`"),
-        (Some("rooms"), Some("key"), "there is no column named `key` among `about`"),
-        (Some("about"), None, "the column `about` does not hold lists of lists"),
-        (Some("rooms"), Some("rooms"), "the column `rooms` does not hold strings or numbers"),
+        (
+            None,
+            None,
+            "there is no column named `grid` or `dungeon` among `about`, `name`, `rooms`",
+        ),
+        (
+            Some("rooms"),
+            Some("key"),
+            "there is no column named `key` among `about`",
+        ),
+        (
+            Some("about"),
+            None,
+            "the column `about` does not hold lists of lists",
+        ),
+        (
+            Some("rooms"),
+            Some("rooms"),
+            "the column `rooms` does not hold strings or numbers",
+        ),
     ] {
-        assert_starts(&read(grid, id), &[&format!("- MALFORMED_INPUT 0:0 {cause}")]);
+        assert_starts(
+            &read(grid, id),
+            &[&format!("- MALFORMED_INPUT 0:0 {cause}")],
+        );
     }
-    assert_starts(&answers_of("pyarrow-brotli.parquet"), &["- MALFORMED_INPUT 0:0 Brotli and LZO"]);
+    assert_starts(
+        &answers_of("pyarrow-brotli.parquet"),
+        &["- MALFORMED_INPUT 0:0 Brotli and LZO"],
+    );
 }
 
 #[test]
 fn an_array_of_npz_fails_alone_and_one_can_be_chosen() {
     let bad = r#""names" MALFORMED_INPUT 0:0 array `names`: the array's shape is `(2,)`"#;
-    assert_starts(&answers_of("mixed.npz"), &["- 2", "- 3", bad, r#""last" 4"#]);
-    assert_eq!(answers_with("mixed.npz", named(Some("stack"), None)), ["- 2", "- 3"]);
+    assert_starts(
+        &answers_of("mixed.npz"),
+        &["- 2", "- 3", bad, r#""last" 4"#],
+    );
+    assert_eq!(
+        answers_with("mixed.npz", named(Some("stack"), None)),
+        ["- 2", "- 3"]
+    );
     assert_starts(
         &answers_with("mixed.npz", named(Some("grids"), None)),
         &["- MALFORMED_INPUT 0:0 there is no array `grids` among `stack`, `names`, `last`"],
@@ -120,7 +166,10 @@ fn an_array_of_npz_fails_alone_and_one_can_be_chosen() {
 fn arrays_beside_one_named_grids_come_with_a_warning() {
     let array = npy::file("|i1", false, &[1, 1], &[0]);
     for (name, warns) in [("grids.npy", true), ("crypt.npy", false)] {
-        let entries = reader(zip(&[("shapes.npy", &array), (name, &array)]), named(None, None));
+        let entries = reader(
+            zip(&[("shapes.npy", &array), (name, &array)]),
+            named(None, None),
+        );
         assert_eq!(warnings(entries).len(), usize::from(warns));
     }
 }
@@ -141,12 +190,21 @@ fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
 
 #[test]
 fn a_large_stored_array_stays_in_its_archive_and_is_checked_too() {
-    let large = npy::stack("<i8", true, [1, 1100, 1000], |_, row, col| (row * 1000 + col) as i64);
-    let mut archive =
-        zip(&[("large.npy", &large), ("next.npy", &npy::file("|i1", false, &[1, 1], &[9]))]);
+    let large = npy::stack("<i8", true, [1, 1100, 1000], |_, row, col| {
+        (row * 1000 + col) as i64
+    });
+    let mut archive = zip(&[
+        ("large.npy", &large),
+        ("next.npy", &npy::file("|i1", false, &[1, 1], &[9])),
+    ]);
     let mut entries = reader(&archive, Options::default());
-    let Ok(Cells::File { band, .. }) = entries.next().unwrap().unwrap().grid else { panic!() };
-    assert_eq!(band(1099..1100).unwrap().unwrap().as_grid().cell(0, 999), 1_099_999);
+    let Ok(Cells::File { band, .. }) = entries.next().unwrap().unwrap().grid else {
+        panic!()
+    };
+    assert_eq!(
+        band(1099..1100).unwrap().unwrap().as_grid().cell(0, 999),
+        1_099_999
+    );
     assert_eq!(outcomes(entries), [Ok(grid(&[[9]]))]);
 
     archive[5000] ^= 1;
@@ -158,14 +216,22 @@ fn a_large_stored_array_stays_in_its_archive_and_is_checked_too() {
 fn other_zip_archives_are_refused() {
     let array = npy::file("|i1", false, &[1, 1], &[9]);
     let sparse = ["data.npy", "offsets.npy", "format.npy", "shape.npy"].map(|it| (it, &array[..]));
-    for (archive, cause) in [(zip(&sparse), "sparse"), (zip(&[("sheet.xml", b"")]), "workbook")] {
+    for (archive, cause) in [
+        (zip(&sparse), "sparse"),
+        (zip(&[("sheet.xml", b"")]), "workbook"),
+    ] {
         assert!(matches!(&read(archive)[..], [Err(error)] if error.message.contains(cause)));
     }
 }
 
 #[test]
 fn a_file_cut_anywhere_gives_right_answers_and_then_an_error() {
-    for name in ["pandas.jsonl.gz", "duckdb.jsonl.zst", "polars.parquet", "numpy.npz"] {
+    for name in [
+        "pandas.jsonl.gz",
+        "duckdb.jsonl.zst",
+        "polars.parquet",
+        "numpy.npz",
+    ] {
         let whole = bytes(name);
         for length in 5..whole.len() {
             let mut found = answers(reader(&whole[..length], Options::default()));
@@ -181,21 +247,32 @@ fn a_file_cut_anywhere_gives_right_answers_and_then_an_error() {
 
 #[test]
 fn a_changed_byte_never_panics_and_never_gets_past_a_checksum() {
-    let checked =
-        ["pandas.jsonl.gz", "numpy.npz", "numpy-compressed.npz", "pyarrow-checksums.parquet"];
-    for name in
-        checked.into_iter().chain(["pyarrow-none.parquet", "pyarrow-v2.parquet", "duckdb.parquet"])
-    {
+    let checked = [
+        "pandas.jsonl.gz",
+        "numpy.npz",
+        "numpy-compressed.npz",
+        "pyarrow-checksums.parquet",
+    ];
+    for name in checked.into_iter().chain([
+        "pyarrow-none.parquet",
+        "pyarrow-v2.parquet",
+        "duckdb.parquet",
+    ]) {
         let whole = bytes(name);
         for (at, flip) in (0..whole.len()).flat_map(|at| [(at, 1), (at, 0x80), (at, 0xFF)]) {
             let mut damaged = whole.clone();
             damaged[at] ^= flip;
             let found: Result<Vec<_>, _> = read(damaged).into_iter().collect();
             if let Ok(grids) = found {
-                let healths: Vec<_> =
-                    grids.iter().map(|it| solver::min_health(it.as_grid())).collect();
+                let healths: Vec<_> = grids
+                    .iter()
+                    .map(|it| solver::min_health(it.as_grid()))
+                    .collect();
                 let is_right = healths == [5, 18, 11];
-                assert!(is_right || !checked.contains(&name), "{name} at {at}: {healths:?}");
+                assert!(
+                    is_right || !checked.contains(&name),
+                    "{name} at {at}: {healths:?}"
+                );
             }
         }
     }
@@ -207,7 +284,10 @@ fn a_small_file_that_inflates_past_a_limit_is_refused() {
     // A hundred gibibytes, if it were all inflated.
     let spaces = frame(&" ".repeat(1 << 20)).repeat(100 << 10);
     assert_eq!(
-        answers(reader([frame("[[-1]]\n"), spaces].concat(), Options::default())),
+        answers(reader(
+            [frame("[[-1]]\n"), spaces].concat(),
+            Options::default()
+        )),
         [
             "- 2",
             "- LIMIT_EXCEEDED 0:0 the zstd data inflates past the limit of 256 MiB for one grid; \
@@ -215,7 +295,10 @@ fn a_small_file_that_inflates_past_a_limit_is_refused() {
         ]
     );
     let limit = |cause| format!("- LIMIT_EXCEEDED 0:0 {cause}");
-    assert_starts(&answers_of("bomb-text.parquet"), &[&limit("a page inflates past the limit")]);
+    assert_starts(
+        &answers_of("bomb-text.parquet"),
+        &[&limit("a page inflates past the limit")],
+    );
     assert_starts(
         &answers_of("bomb-cells.parquet"),
         &[&limit("a grid has more cells than the limit")],
@@ -236,11 +319,17 @@ fn the_limit_on_inflating_is_for_one_grid_and_not_for_the_job() {
 fn every_whole_line_before_a_cut_is_answered() {
     let lines = "[[-1]]\n".repeat(20_000) + "[[1,\n[[-2]]\n";
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    gzip.write_all(lines.as_bytes()).and_then(|()| gzip.flush()).unwrap();
+    gzip.write_all(lines.as_bytes())
+        .and_then(|()| gzip.flush())
+        .unwrap();
     let found = answers(reader(gzip.get_ref(), Options::default()));
     assert_eq!(found[..20_000], ["- 2"; 20_000]);
     assert_starts(
         &found[20_000..],
-        &["- MALFORMED_INPUT 20001:5", "- 3", "- MALFORMED_INPUT 0:0 the gzip data is cut short"],
+        &[
+            "- MALFORMED_INPUT 20001:5",
+            "- 3",
+            "- MALFORMED_INPUT 0:0 the gzip data is cut short",
+        ],
     );
 }

@@ -3,13 +3,18 @@ use super::*;
 /// Each entry as `line id outcome`, the outcome being the first cell or the reason.
 fn summary(input: impl AsRef<[u8]>) -> Vec<String> {
     let summary = |entry: Entry| {
-        let (line, id) = (entry.line, entry.id.as_ref().map_or("-", |id| id.get()).to_owned());
+        let (line, id) = (
+            entry.line,
+            entry.id.as_ref().map_or("-", |id| id.get()).to_owned(),
+        );
         match outcome(entry) {
             Ok(grid) => format!("{line} {id} {}", grid.as_grid().cell(0, 0)),
             Err(error) => format!("{line} {id} {}", error.reason),
         }
     };
-    reader(input, Options::default()).map(|entry| summary(entry.unwrap())).collect()
+    reader(input, Options::default())
+        .map(|entry| summary(entry.unwrap()))
+        .collect()
 }
 
 #[test]
@@ -84,7 +89,9 @@ fn a_bad_line_is_one_entry_wherever_it_stands() {
                 [good, bad, bad, b"", bad],
             ] {
                 let entries = reader(lines.join(&b'\n'), Options::default()).map(Result::unwrap);
-                let found: Vec<_> = entries.map(|entry| (entry.line, entry.grid.is_ok())).collect();
+                let found: Vec<_> = entries
+                    .map(|entry| (entry.line, entry.grid.is_ok()))
+                    .collect();
                 let expected = [1, 2, 3, 5].map(|line| (line, lines[line as usize - 1] == good));
                 assert_eq!(found, expected, "{:.40}", String::from_utf8_lossy(bad));
             }
@@ -106,36 +113,94 @@ fn each_item_of_an_array_or_a_printed_sequence_is_an_entry() {
             "1 - 5"
         ]
     );
-    assert_eq!(summary("[\n[[1]],\n[[2],\n[[3]]\n]"), ["2 - 1", "3 - MALFORMED_INPUT", "4 - 3"]);
-    assert_eq!(summary("[{\"id\":7,\"grid\":\n[[1]]\n}"), ["1 7 1", "1 - MALFORMED_INPUT"]);
-    assert_eq!(summary("[[[1]],\n[[2]]"), ["1 - 1", "2 - 2", "1 - MALFORMED_INPUT"]);
-    assert_eq!(summary("{\n\"grid\": [[1]]\n}\n{\n\"grid\": [[2]]\n}"), ["1 - 1", "4 - 2"]);
-    assert_eq!(summary("[[[1]],[[2]]]\n[[[3]]]\n[[4]]"), ["1 - 1", "1 - 2", "2 - 3", "3 - 4"]);
+    assert_eq!(
+        summary("[\n[[1]],\n[[2],\n[[3]]\n]"),
+        ["2 - 1", "3 - MALFORMED_INPUT", "4 - 3"]
+    );
+    assert_eq!(
+        summary("[{\"id\":7,\"grid\":\n[[1]]\n}"),
+        ["1 7 1", "1 - MALFORMED_INPUT"]
+    );
+    assert_eq!(
+        summary("[[[1]],\n[[2]]"),
+        ["1 - 1", "2 - 2", "1 - MALFORMED_INPUT"]
+    );
+    assert_eq!(
+        summary("{\n\"grid\": [[1]]\n}\n{\n\"grid\": [[2]]\n}"),
+        ["1 - 1", "4 - 2"]
+    );
+    assert_eq!(
+        summary("[[[1]],[[2]]]\n[[[3]]]\n[[4]]"),
+        ["1 - 1", "1 - 2", "2 - 3", "3 - 4"]
+    );
     assert_eq!(summary("[[1]]\n\u{FEFF}[[2]]"), ["1 - 1", "2 - 2"]);
 }
 
 #[test]
 fn errors_name_their_place_and_cause() {
-    let deep = format!("{{\"grid\":[[1]],\"a\":{}{}}}", "[".repeat(65), "]".repeat(65));
+    let deep = format!(
+        "{{\"grid\":[[1]],\"a\":{}{}}}",
+        "[".repeat(65),
+        "]".repeat(65)
+    );
     assert_refused(&[
-        ("{\"é\":0,\"grid\":[[1,null]]}", "BAD_CELL 1:19 `null` is not a number"),
-        ("{\"grid\":[[\"1\"]]}", "BAD_CELL 1:11 `\"1\"` is not a number"),
-        ("{\"grid\":\n [[1],\n  [2.5]]}", "BAD_CELL 3:4 `2.5` is not a whole number"),
-        ("{\"grid\":[[-2147483649]]}", "BAD_CELL 1:11 `-2147483649` is outside the 32-bit range"),
-        ("{\"grid\":[[1,000]],\"id\":1}", "MALFORMED_INPUT 1:13 `000` is not how JSON writes"),
+        (
+            "{\"é\":0,\"grid\":[[1,null]]}",
+            "BAD_CELL 1:19 `null` is not a number",
+        ),
+        (
+            "{\"grid\":[[\"1\"]]}",
+            "BAD_CELL 1:11 `\"1\"` is not a number",
+        ),
+        (
+            "{\"grid\":\n [[1],\n  [2.5]]}",
+            "BAD_CELL 3:4 `2.5` is not a whole number",
+        ),
+        (
+            "{\"grid\":[[-2147483649]]}",
+            "BAD_CELL 1:11 `-2147483649` is outside the 32-bit range",
+        ),
+        (
+            "{\"grid\":[[1,000]],\"id\":1}",
+            "MALFORMED_INPUT 1:13 `000` is not how JSON writes",
+        ),
         ("{\"grid\":[1,2]}", "MALFORMED_INPUT 1:10 expected a row"),
-        ("{\"grid\":[[1]],\"dungeon\":[[2]]}", "MALFORMED_INPUT 1:15 a second grid"),
-        ("{\"id\":1,\"id\":2,\"grid\":[[1]]}", "MALFORMED_INPUT 1:9 a second id"),
-        ("{\"cells\":[[1]]}", "MALFORMED_INPUT 1:1 the object has no \"grid\" or \"dungeon\""),
+        (
+            "{\"grid\":[[1]],\"dungeon\":[[2]]}",
+            "MALFORMED_INPUT 1:15 a second grid",
+        ),
+        (
+            "{\"id\":1,\"id\":2,\"grid\":[[1]]}",
+            "MALFORMED_INPUT 1:9 a second id",
+        ),
+        (
+            "{\"cells\":[[1]]}",
+            "MALFORMED_INPUT 1:1 the object has no \"grid\" or \"dungeon\"",
+        ),
         (r#"{"grid":"[[1,x]]"}"#, "BAD_CELL 1:14 `x` is not a number"),
-        (r#"{"grid":{"rows":[[1]]}}"#, "MALFORMED_INPUT 1:18 expected a row such as {"),
+        (
+            r#"{"grid":{"rows":[[1]]}}"#,
+            "MALFORMED_INPUT 1:18 expected a row such as {",
+        ),
         (r#"{"grid":{"0":[[1]]}}"#, "written column by column"),
-        (r#"{"columns":["id","a"],"data":[[1,2]]}"#, "AMBIGUOUS_INPUT 1:30 the labels"),
-        (r#"{"columns":[0],"index":[0,"Total"],"data":[[1],[1]]}"#, "AMBIGUOUS_INPUT 1:43"),
-        ("{grid: [[1]]}", "MALFORMED_INPUT 1:2 expected a key in double quotes"),
+        (
+            r#"{"columns":["id","a"],"data":[[1,2]]}"#,
+            "AMBIGUOUS_INPUT 1:30 the labels",
+        ),
+        (
+            r#"{"columns":[0],"index":[0,"Total"],"data":[[1],[1]]}"#,
+            "AMBIGUOUS_INPUT 1:43",
+        ),
+        (
+            "{grid: [[1]]}",
+            "MALFORMED_INPUT 1:2 expected a key in double quotes",
+        ),
         ("{\"grid\":[[],[]]}", "EMPTY_GRID 1:9"),
         ("[{\"grid\":[[1, 2],[3]]}]", "RAGGED_GRID 1:18"),
-        (&deep, "LIMIT_EXCEEDED 1:82 brackets nest deeper than the limit of 64"),
+        (
+            &deep,
+            "LIMIT_EXCEEDED 1:82 brackets nest deeper than the limit of 64",
+        ),
     ]);
 }
 
@@ -149,7 +214,11 @@ fn each_cut_off_line_is_an_entry_however_many_there_are() {
                 let good = |count| format!("{whole}\n").repeat(count);
                 let found = read(good(before) + &cut.repeat(count) + &good(after));
                 let expected = [vec![true; before], vec![false; count], vec![true; after]].concat();
-                assert_eq!(found.iter().map(Result::is_ok).collect::<Vec<_>>(), expected, "{cut}");
+                assert_eq!(
+                    found.iter().map(Result::is_ok).collect::<Vec<_>>(),
+                    expected,
+                    "{cut}"
+                );
             }
         }
     }

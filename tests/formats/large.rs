@@ -6,16 +6,27 @@ use super::*;
 fn cells_that_widen_late_read_alike_in_every_form() {
     let mut rng = fastrand::Rng::with_seed(1);
     let bounds = |row: usize| [100, 100, 30_000, 9, i32::MAX, 9_999_999][row / 150];
-    let row = |row| (0..500).map(|_| rng.i32(-bounds(row)..=bounds(row))).collect::<Vec<_>>();
+    let row = |row| {
+        (0..500)
+            .map(|_| rng.i32(-bounds(row)..=bounds(row)))
+            .collect::<Vec<_>>()
+    };
     let rows: Vec<_> = (0..900).map(row).collect();
     let table = |separator, end| {
-        let line =
-            |row: &Vec<i32>| row.iter().map(i32::to_string).collect::<Vec<_>>().join(separator);
+        let line = |row: &Vec<i32>| {
+            row.iter()
+                .map(i32::to_string)
+                .collect::<Vec<_>>()
+                .join(separator)
+        };
         rows.iter().map(|row| line(row) + end).collect::<String>()
     };
     let names: String = (0..500).map(|col| format!(",{col}")).collect();
-    let indexed: String =
-        table(",", "\n").lines().enumerate().map(|(row, it)| format!("\n{row},{it}")).collect();
+    let indexed: String = table(",", "\n")
+        .lines()
+        .enumerate()
+        .map(|(row, it)| format!("\n{row},{it}"))
+        .collect();
     let forms = [
         format!("{rows:?}"),
         format!("grid = {rows:?};"),
@@ -34,12 +45,18 @@ fn cells_that_widen_late_read_alike_in_every_form() {
 fn a_long_plain_line_is_held_to_the_same_rules_as_a_short_one() {
     let long = |odd: &str| format!("{0}{odd},{0}7\n{0}5,{0}7", "12,".repeat(20));
     assert_refused(&[
-        (&long("000"), "AMBIGUOUS_INPUT 1:61 `000` may be a cell or the end of the number"),
+        (
+            &long("000"),
+            "AMBIGUOUS_INPUT 1:61 `000` may be a cell or the end of the number",
+        ),
         (&long("1-2"), "BAD_CELL 1:61 `1-2` is not a number"),
         (&long("-"), "BAD_CELL 1:61"),
         (&long("2147483648"), "BAD_CELL 1:61 `2147483648` is outside"),
         (&long(""), "BAD_CELL 1:61 the cell is empty"),
-        (&long("5,6"), "RAGGED_GRID 2:1 row 2 has 42 cells; expected 43"),
+        (
+            &long("5,6"),
+            "RAGGED_GRID 2:1 row 2 has 42 cells; expected 43",
+        ),
     ]);
 }
 
@@ -51,6 +68,9 @@ fn a_large_stack_in_fortran_order_gives_each_grid() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, npy::stack(descr, true, shape, cell)).unwrap();
         let found = outcomes(open_file(file.path(), Options::default()).unwrap());
-        assert!(found == read(npy::stack(descr, false, shape, cell)), "{descr}");
+        assert!(
+            found == read(npy::stack(descr, false, shape, cell)),
+            "{descr}"
+        );
     }
 }

@@ -36,7 +36,10 @@ fn open_file(path: &Path, options: Options) -> io::Result<Reader> {
 }
 
 fn one_grid() -> Options {
-    Options { one_grid: true, ..Options::default() }
+    Options {
+        one_grid: true,
+        ..Options::default()
+    }
 }
 
 fn outcome(entry: Entry) -> Result<GridBuf, ReadError> {
@@ -58,7 +61,9 @@ fn read(input: impl AsRef<[u8]>) -> Vec<Result<GridBuf, ReadError>> {
 #[track_caller]
 fn assert_read(rows: &[&[i32]], inputs: &[&str]) {
     let wrong = inputs.iter().map(|input| (input, read(input)));
-    let wrong: Vec<_> = wrong.filter(|(_, found)| *found != [Ok(grid(rows))]).collect();
+    let wrong: Vec<_> = wrong
+        .filter(|(_, found)| *found != [Ok(grid(rows))])
+        .collect();
     assert!(wrong.is_empty(), "{}", lines(&wrong));
 }
 
@@ -93,7 +98,11 @@ fn assert_starts(found: &[String], starts: &[&str]) {
     let fits = |(found, start): (&String, &&str)| {
         found == start || found.starts_with(start) && found.contains(':')
     };
-    assert!(found.len() == starts.len() && found.iter().zip(starts).all(fits), "{}", lines(found));
+    assert!(
+        found.len() == starts.len() && found.iter().zip(starts).all(fits),
+        "{}",
+        lines(found)
+    );
 }
 
 /// The warnings about a whole input.
@@ -103,7 +112,13 @@ fn warnings(mut reader: Reader) -> Vec<String> {
 }
 
 fn described(error: &ReadError) -> String {
-    format!("{} {}:{} {}", error.reason, error.line, error.column.unwrap_or(0), error.message)
+    format!(
+        "{} {}:{} {}",
+        error.reason,
+        error.line,
+        error.column.unwrap_or(0),
+        error.message
+    )
 }
 
 fn lines(items: &[impl std::fmt::Debug]) -> String {
@@ -127,7 +142,10 @@ fn every_sample_form_is_solved_or_refused_for_its_cause() {
     };
     for line in include_str!("../cases/forms.jsonl").lines() {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();
-        let (form, text) = (case["form"].as_str().unwrap(), case["text"].as_str().unwrap());
+        let (form, text) = (
+            case["form"].as_str().unwrap(),
+            case["text"].as_str().unwrap(),
+        );
         for found in [read(text), outcomes(reader(text, one_grid()))] {
             match (&found[..], case["expected"].as_i64()) {
                 ([Ok(found)], Some(expected)) => {
@@ -143,17 +161,22 @@ fn every_sample_form_is_solved_or_refused_for_its_cause() {
 
 #[test]
 fn every_encoding_and_line_end_reads_alike() {
-    let texts =
-        ["−1\t4\t−6\n2\t−3\t−2\n", "[[-1,4,-6],\n[2,-3,-2]]", "{\"grid\":[[-1,4,-6],[2,-3,-2]]}\n"];
+    let texts = [
+        "−1\t4\t−6\n2\t−3\t−2\n",
+        "[[-1,4,-6],\n[2,-3,-2]]",
+        "{\"grid\":[[-1,4,-6],[2,-3,-2]]}\n",
+    ];
     for text in texts {
         for line_end in ["\n", "\r\n", "\r"] {
             for mark in ["", "\u{FEFF}"] {
                 let text = format!("{mark} {}", text.replace('\n', line_end)).replace(" −", "-");
                 let utf16 =
                     |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
-                for bytes in
-                    [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
-                {
+                for bytes in [
+                    text.clone().into_bytes(),
+                    utf16(u16::to_le_bytes),
+                    utf16(u16::to_be_bytes),
+                ] {
                     assert_eq!(read(bytes), [Ok(grid(GRID))], "{text:?}");
                 }
             }
@@ -171,7 +194,10 @@ fn other_kinds_of_file_are_named() {
         (b"%PDF-1.7\n[[1,2]]", "binary"),
         (b"\x80\x04\x95\x09\0\0\x8C[[1, 2]]", "binary"),
         (b"\x93\x93\xFC\x01\xF5\x93\x06", "binary"),
-        (b"in.tar\0a\0b\0c\0d\0e\0f\0g\0\n{\"grid\":[[1]]}\n", "binary"),
+        (
+            b"in.tar\0a\0b\0c\0d\0e\0f\0g\0\n{\"grid\":[[1]]}\n",
+            "binary",
+        ),
     ];
     for (bytes, kind) in files {
         assert!(matches!(&read(bytes)[..], [Err(error)] if error.to_string().contains(kind)));
@@ -187,7 +213,15 @@ fn a_blank_input_has_no_entries() {
 
 #[test]
 fn a_named_format_is_the_only_one_tried() {
-    let read_as = |format, input| outcomes(reader(input, Options { format, ..Options::default() }));
+    let read_as = |format, input| {
+        outcomes(reader(
+            input,
+            Options {
+                format,
+                ..Options::default()
+            },
+        ))
+    };
     let dictionary = "{'grid': [[-1, 4, -6], [2, -3, -2]]}";
     assert_eq!(read_as(Some(Format::Literal), dictionary), [Ok(grid(GRID))]);
     for (format, input) in [
@@ -198,13 +232,21 @@ fn a_named_format_is_the_only_one_tried() {
     ] {
         assert_eq!(read_as(None, input).len(), 1);
         assert!(read_as(None, input)[0].is_ok());
-        assert!(matches!(read_as(Some(format), input)[..], [Err(_)]), "{format:?}");
+        assert!(
+            matches!(read_as(Some(format), input)[..], [Err(_)]),
+            "{format:?}"
+        );
     }
 }
 
 #[test]
 fn quoted_text_is_short_and_has_no_control_characters() {
-    let error = read(format!("1,2\n3,\x1B[31m\u{202E}{}", "x".repeat(9000))).remove(0).unwrap_err();
-    assert!(error.message.starts_with(r"`\u{1b}[31m\u{202e}xxx"), "{error}");
+    let error = read(format!("1,2\n3,\x1B[31m\u{202E}{}", "x".repeat(9000)))
+        .remove(0)
+        .unwrap_err();
+    assert!(
+        error.message.starts_with(r"`\u{1b}[31m\u{202e}xxx"),
+        "{error}"
+    );
     assert!(error.message.len() < 200);
 }

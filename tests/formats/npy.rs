@@ -9,8 +9,13 @@ pub fn file(descr: &str, fortran: bool, shape: &[usize], cells: &[u8]) -> Vec<u8
     let shape: String = shape.iter().map(|length| format!("{length}, ")).collect();
     let header =
         format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({shape}), }}\n");
-    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), cells]
-        .concat()
+    [
+        b"\x93NUMPY\x01\x00",
+        &(header.len() as u16).to_le_bytes()[..],
+        header.as_bytes(),
+        cells,
+    ]
+    .concat()
 }
 
 /// A stack whose cells are `cell(grid, row, col)`.
@@ -62,19 +67,43 @@ fn a_file_from_numpy_is_read() {
     // np.save(f, np.asfortranarray([[-1, 4, -6], [2, -3, -2]], dtype=">i2"))
     let header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }";
     let cells = b"\xff\xff\x00\x02\x00\x04\xff\xfd\xff\xfa\xff\xfe";
-    let first = [b"\x93NUMPY\x01\x00v\x00", format!("{header:117}\n").as_bytes(), cells].concat();
-    let second =
-        [b"\x93NUMPY\x02\x00t\0\0\0", format!("{header:115}\n").as_bytes(), cells].concat();
-    assert_eq!(read_both_ways(&[first, second].concat()), [Ok(grid(GRID)), Ok(grid(GRID))]);
+    let first = [
+        b"\x93NUMPY\x01\x00v\x00",
+        format!("{header:117}\n").as_bytes(),
+        cells,
+    ]
+    .concat();
+    let second = [
+        b"\x93NUMPY\x02\x00t\0\0\0",
+        format!("{header:115}\n").as_bytes(),
+        cells,
+    ]
+    .concat();
+    assert_eq!(
+        read_both_ways(&[first, second].concat()),
+        [Ok(grid(GRID)), Ok(grid(GRID))]
+    );
 }
 
 #[test]
 fn a_bad_cell_is_named_and_spoils_only_its_grid() {
     for fortran in [false, true] {
-        let cell = |grid, row, col| if (grid, row, col) == (1, 0, 2) { 1 << 31 } else { 5 };
+        let cell = |grid, row, col| {
+            if (grid, row, col) == (1, 0, 2) {
+                1 << 31
+            } else {
+                5
+            }
+        };
         let found = read_both_ways(&stack("<u4", fortran, [3, 2, 3], cell));
-        let [Ok(_), Err(error), Ok(_)] = &found[..] else { panic!("{found:?}") };
-        assert!(error.to_string().starts_with("grid 2, row 1, column 3: 2147483648 is outside"));
+        let [Ok(_), Err(error), Ok(_)] = &found[..] else {
+            panic!("{found:?}")
+        };
+        assert!(
+            error
+                .to_string()
+                .starts_with("grid 2, row 1, column 3: 2147483648 is outside")
+        );
     }
     for (value, cause) in [
         (4.5, "4.5 is not a whole number"),
@@ -90,22 +119,42 @@ fn a_bad_cell_is_named_and_spoils_only_its_grid() {
 fn damaged_and_unsuitable_files_are_refused() {
     let good = file("|i1", false, &[1, 2], &[1, 2]);
     for (bytes, cause) in [
-        (file("|b1", false, &[1, 1], &[1]), "MALFORMED_INPUT 0:0 the array's type is `|b1`"),
+        (
+            file("|b1", false, &[1, 1], &[1]),
+            "MALFORMED_INPUT 0:0 the array's type is `|b1`",
+        ),
         (file("|O", false, &[1, 1], &[1]), "the array's type is `|O`"),
-        (file("|i1", false, &[2], &[1, 2]), "expected (rows, columns) or (grids, rows, columns)"),
+        (
+            file("|i1", false, &[2], &[1, 2]),
+            "expected (rows, columns) or (grids, rows, columns)",
+        ),
         (file("|i1", false, &[1 << 50, 0, 3], &[]), "EMPTY_GRID"),
-        (file("<i8", false, &[1 << 40, 1 << 40], &[]), "LIMIT_EXCEEDED"),
-        (file("|i1", false, &[3, 1, 2], &[1, 2, 3]), "grid 2 of 3 is cut short: the cells take 3"),
-        (file("|i1", true, &[3, 1, 2], &[1, 2, 3]), "grid 1 of 3 is cut short"),
+        (
+            file("<i8", false, &[1 << 40, 1 << 40], &[]),
+            "LIMIT_EXCEEDED",
+        ),
+        (
+            file("|i1", false, &[3, 1, 2], &[1, 2, 3]),
+            "grid 2 of 3 is cut short: the cells take 3",
+        ),
+        (
+            file("|i1", true, &[3, 1, 2], &[1, 2, 3]),
+            "grid 1 of 3 is cut short",
+        ),
         ([&good[..], b"x"].concat(), "followed by bytes"),
         (good[..20].to_vec(), "header is cut short"),
-        (b"\x93NUMPY\x02\0\xFF\xFF\xFF\xFF".to_vec(), "LIMIT_EXCEEDED"),
+        (
+            b"\x93NUMPY\x02\0\xFF\xFF\xFF\xFF".to_vec(),
+            "LIMIT_EXCEEDED",
+        ),
         (b"\x93NUMPY\x01\0\x02\0{}".to_vec(), "header is damaged"),
         (b"\x93NUMPY\x09\0".to_vec(), "version"),
     ] {
         assert!(error(&bytes).contains(cause), "{cause}: {}", error(&bytes));
     }
-    let piped = read(file("|i1", false, &[20_000, 20_000], &[])).remove(0).unwrap_err();
+    let piped = read(file("|i1", false, &[20_000, 20_000], &[]))
+        .remove(0)
+        .unwrap_err();
     assert!(described(&piped).starts_with("LIMIT_EXCEEDED") && piped.message.contains("pipe"));
 }
 
@@ -120,9 +169,20 @@ fn a_large_grid_stays_in_its_file_and_gives_bands_in_any_order() {
         let grids: Vec<Cells> = reader.map(|entry| entry.unwrap().grid.unwrap()).collect();
         assert_eq!(grids.len(), count);
         for (index, cells) in grids.into_iter().enumerate() {
-            let Cells::File { rows: 1100, cols: 1000, band } = cells else { panic!() };
+            let Cells::File {
+                rows: 1100,
+                cols: 1000,
+                band,
+            } = cells
+            else {
+                panic!()
+            };
             for rows in [1090..1100, 0..1, 500..507, 1090..1100] {
-                let row = |row| (0..1000).map(|col| pattern(index, row, col) as i32).collect();
+                let row = |row| {
+                    (0..1000)
+                        .map(|col| pattern(index, row, col) as i32)
+                        .collect()
+                };
                 let expected: Vec<Vec<_>> = rows.clone().map(row).collect();
                 assert!(band(rows).unwrap() == Ok(grid(&expected)));
             }
@@ -136,8 +196,9 @@ fn a_stack_of_many_blocks_is_read_in_order() {
         let found = read_both_ways(&stack("<i8", fortran, [120, 100, 90], pattern));
         assert_eq!(found.len(), 120);
         for (index, found) in found.into_iter().enumerate() {
-            let cells: Vec<_> =
-                (0..9000).map(|at| pattern(index, at / 90, at % 90) as i32).collect();
+            let cells: Vec<_> = (0..9000)
+                .map(|at| pattern(index, at / 90, at % 90) as i32)
+                .collect();
             assert!(found == Ok(GridBuf::from_cells(100, 90, &cells).unwrap()));
         }
     }
@@ -147,9 +208,14 @@ fn a_stack_of_many_blocks_is_read_in_order() {
 fn a_band_reports_a_bad_cell_and_a_file_that_shrank() {
     let cell = |_, row, col| if (row, col) == (700, 3) { i64::MIN } else { 0 };
     let (file, mut reader) = opened(&stack("<i8", false, [1, 1100, 1000], cell));
-    let Ok(Cells::File { band, .. }) = reader.next().unwrap().unwrap().grid else { panic!() };
+    let Ok(Cells::File { band, .. }) = reader.next().unwrap().unwrap().grid else {
+        panic!()
+    };
     let error = band(690..710).unwrap().unwrap_err();
-    assert!(error.message.starts_with("grid 1, row 701, column 4:"), "{error}");
+    assert!(
+        error.message.starts_with("grid 1, row 701, column 4:"),
+        "{error}"
+    );
     file.as_file().set_len(1000).unwrap();
     assert!(band(5..6).is_err());
 }

@@ -13,7 +13,11 @@ use super::*;
 
 /// A file of grids, in which a null may stand at any depth. Its cells are integers if all can be.
 fn file(grids: &[Value], group_rows: usize, properties: WriterProperties) -> Vec<u8> {
-    let cell = if json!(grids).to_string().contains('.') { "double" } else { "int64" };
+    let cell = if json!(grids).to_string().contains('.') {
+        "double"
+    } else {
+        "int64"
+    };
     let schema = "message levels { optional group grid (LIST) { repeated group list {
         optional group element (LIST) { repeated group list { optional CELL element; } } } } }";
     let schema = Arc::new(parse_message_type(&schema.replace("CELL", cell)).unwrap());
@@ -26,8 +30,12 @@ fn file(grids: &[Value], group_rows: usize, properties: WriterProperties) -> Vec
         let (definitions, repetitions) = (Some(&*shreds.definitions), Some(&*shreds.repetitions));
         let integers: Vec<_> = shreds.values.iter().map(|&value| value as i64).collect();
         match cell {
-            "int64" => column.typed::<Int64Type>().write_batch(&integers, definitions, repetitions),
-            _ => column.typed::<DoubleType>().write_batch(&shreds.values, definitions, repetitions),
+            "int64" => column
+                .typed::<Int64Type>()
+                .write_batch(&integers, definitions, repetitions),
+            _ => column
+                .typed::<DoubleType>()
+                .write_batch(&shreds.values, definitions, repetitions),
         }
         .unwrap();
         column.close().unwrap();
@@ -47,10 +55,13 @@ impl Shreds {
     fn add(&mut self, value: &Value, depth: i16, repetition: i16) {
         if let Some([first, rest @ ..]) = value.as_array().map(Vec::as_slice) {
             self.add(first, depth + 1, repetition);
-            return rest.iter().for_each(|item| self.add(item, depth + 1, depth + 1));
+            return rest
+                .iter()
+                .for_each(|item| self.add(item, depth + 1, depth + 1));
         }
         self.values.extend(value.as_f64());
-        self.definitions.push(2 * depth + i16::from(!value.is_null()));
+        self.definitions
+            .push(2 * depth + i16::from(!value.is_null()));
         self.repetitions.push(repetition);
     }
 }
@@ -75,12 +86,18 @@ fn each_fault_has_the_reason_that_the_case_file_gives() {
     for line in include_str!("../cases/faults.jsonl").lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         let grids = [json!([[1]]), case["grid"].clone(), json!([[2]])];
-        let lines: String =
-            grids.iter().map(|grid| format!("{}\n", json!({"grid": grid}))).collect();
+        let lines: String = grids
+            .iter()
+            .map(|grid| format!("{}\n", json!({"grid": grid})))
+            .collect();
         assert_eq!(reason(lines.into()), case["json"], "{line}");
         // A column of numbers cannot hold the other faults.
         if !case["parquet"].is_null() {
-            assert_eq!(reason(file(&grids, 3, Default::default())), case["parquet"], "{line}");
+            assert_eq!(
+                reason(file(&grids, 3, Default::default())),
+                case["parquet"],
+                "{line}"
+            );
         }
     }
 }
@@ -97,7 +114,10 @@ fn grids_of_any_shape_are_read_from_pages_of_any_size() {
                     .set_write_batch_size(7)
                     .set_data_page_size_limit(page_bytes)
                     .set_dictionary_page_size_limit(dictionary_bytes);
-                assert!(read(file(&grids, 200, properties.build())) == expected, "{max_side}");
+                assert!(
+                    read(file(&grids, 200, properties.build())) == expected,
+                    "{max_side}"
+                );
             }
         }
     }
@@ -107,11 +127,21 @@ fn grids_of_any_shape_are_read_from_pages_of_any_size() {
 fn a_dictionary_of_any_size_is_looked_up() {
     // One size for each width of index, with runs of one value between the packed ones.
     for size in (0..=15).map(|bits| 1 << bits) {
-        let row: Vec<_> =
-            (0..size).chain([0; 21]).chain((0..size).rev()).map(|it| it - 9).collect();
+        let row: Vec<_> = (0..size)
+            .chain([0; 21])
+            .chain((0..size).rev())
+            .map(|it| it - 9)
+            .collect();
         let (rows, narrow) = ([&row[..], &row[..]], [[-9], [-9]]);
-        let stored = file(&[json!(narrow), json!(rows), json!(narrow)], 3, Default::default());
-        assert!(read(stored) == [grid(&narrow), grid(&rows), grid(&narrow)].map(Ok), "{size}");
+        let stored = file(
+            &[json!(narrow), json!(rows), json!(narrow)],
+            3,
+            Default::default(),
+        );
+        assert!(
+            read(stored) == [grid(&narrow), grid(&rows), grid(&narrow)].map(Ok),
+            "{size}"
+        );
     }
 }
 
@@ -125,7 +155,13 @@ fn the_sections_of_a_file_hold_its_records_under_the_same_numbers() {
     let open = || open_file(stored.path(), Options::default()).unwrap();
     let sections: Vec<_> = open().split().into_iter().map(outcomes).collect();
     assert!(sections.len() > 2 && sections.concat() == outcomes(open()));
-    assert!(sections.concat()[2900].as_ref().unwrap_err().message.starts_with("record 2901:"));
+    assert!(
+        sections.concat()[2900]
+            .as_ref()
+            .unwrap_err()
+            .message
+            .starts_with("record 2901:")
+    );
 }
 
 #[test]
@@ -147,7 +183,13 @@ fn an_id_of_any_plain_type_is_given_as_text() {
 #[test]
 fn a_null_id_is_not_replaced_by_the_name_of_its_file() {
     let lone = |input: &[u8], id| {
-        answers(reader(input, Options { lone_id: Some("x".into()), ..named(None, id) }))
+        answers(reader(
+            input,
+            Options {
+                lone_id: Some("x".into()),
+                ..named(None, id)
+            },
+        ))
     };
     assert_eq!(lone(&bytes("ids.parquet"), Some("null")), ["- 3"]);
     assert_eq!(lone(b"id,grid\n,[[-2]]", None), ["- 3"]);
@@ -158,10 +200,17 @@ fn a_null_id_is_not_replaced_by_the_name_of_its_file() {
 #[test]
 fn a_pandas_range_gives_the_ids_and_ids_that_are_lost_are_a_warning() {
     for options in [named(None, None), named(None, Some("id"))] {
-        assert_eq!(answers_with("pandas-range.parquet", options), ["103 5", "101 18", "99 11"]);
+        assert_eq!(
+            answers_with("pandas-range.parquet", options),
+            ["103 5", "101 18", "99 11"]
+        );
     }
     for (name, expected, cause) in [
-        ("pandas-range-sliced.parquet", &["- 18", "- 11"][..], "does not fit the file's rows"),
+        (
+            "pandas-range-sliced.parquet",
+            &["- 18", "- 11"][..],
+            "does not fit the file's rows",
+        ),
         ("ids.parquet", &["- 3"], "does not hold strings or numbers"),
     ] {
         assert_eq!(answers_of(name), expected);
@@ -181,5 +230,8 @@ fn a_sound_file_that_cannot_be_read_is_called_what_it_is() {
         let expected = format!("- MALFORMED_INPUT 0:0 {what}");
         assert_starts(&answers_of(&format!("{name}.parquet")), &[&expected]);
     }
-    assert_read(GRID, &["PARENT\n-1,4,-6\n2,-3,-2", "PAR1\n-1,4,-6\n2,-3,-2"]);
+    assert_read(
+        GRID,
+        &["PARENT\n-1,4,-6\n2,-3,-2", "PAR1\n-1,4,-6\n2,-3,-2"],
+    );
 }

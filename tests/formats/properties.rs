@@ -12,7 +12,12 @@ type Rows = Vec<Vec<i32>>;
 fn grids() -> impl Strategy<Value = Rows> {
     let cell = || {
         let any_length = (any::<i32>(), 0..32).prop_map(|(cell, shift)| cell >> shift);
-        prop_oneof![-3..4, -1000..1001, any_length, select(&[i32::MIN, i32::MAX][..])]
+        prop_oneof![
+            -3..4,
+            -1000..1001,
+            any_length,
+            select(&[i32::MIN, i32::MAX][..])
+        ]
     };
     (1..6_usize, 1..6_usize).prop_flat_map(move |(rows, cols)| vec(vec(cell(), cols), rows))
 }
@@ -40,7 +45,10 @@ fn written<T: ToString>(
     [head, open, comma, close, between, tail]: Style,
 ) -> String {
     let row = |row: &Vec<T>| row.iter().map(T::to_string).collect::<Vec<_>>().join(comma);
-    let rows: Vec<_> = rows.iter().map(|cells| format!("{open}{}{close}", row(cells))).collect();
+    let rows: Vec<_> = rows
+        .iter()
+        .map(|cells| format!("{open}{}{close}", row(cells)))
+        .collect();
     format!("{head}{}{tail}", rows.join(between))
 }
 
@@ -72,7 +80,11 @@ fn with_line_breaks(tokens: &str, seed: u64) -> String {
         }
         text += token;
         let closes_wrapped = matches!(token, "]" | "}") && wrapped.pop().unwrap();
-        text += if closes_wrapped || random.u8(..odds) == 0 { "\n" } else { "" };
+        text += if closes_wrapped || random.u8(..odds) == 0 {
+            "\n"
+        } else {
+            ""
+        };
     }
     text
 }

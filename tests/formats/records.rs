@@ -57,12 +57,18 @@ fn a_missing_grid_keeps_its_place_even_in_the_first_record() {
 fn columns_and_keys_are_chosen_by_name() {
     let read = |text, grid, id| answers(reader(text, named(grid, id)));
     let table = "name,grid,rooms\na,[[-1]],[[-2]]\n";
-    for text in [table, r#"{"name": "a", "id": 1, "grid": [[-1]], "rooms": [[-2]]}"#] {
+    for text in [
+        table,
+        r#"{"name": "a", "id": 1, "grid": [[-1]], "rooms": [[-2]]}"#,
+    ] {
         assert_eq!(read(text, Some("rooms"), Some("name")), [r#""a" 3"#]);
         assert_eq!(read(text, None, Some("name")), [r#""a" 2"#]);
     }
     assert_eq!(read("[[-1],\n[-1]]", Some("rooms"), None), ["- 3"]);
-    assert_eq!(read("dungeon,grid\na,[[-1]]", None, Some("dungeon")), [r#""a" 2"#]);
+    assert_eq!(
+        read("dungeon,grid\na,[[-1]]", None, Some("dungeon")),
+        [r#""a" 2"#]
+    );
     let misspelt = reader(r#"{"name": 1, "grid": [[0]]}"#, named(None, Some("nmae")));
     assert!(warnings(misspelt)[0].contains("no id under `nmae`"));
     let missing =
@@ -73,10 +79,17 @@ fn columns_and_keys_are_chosen_by_name() {
 #[test]
 fn a_title_is_not_taken_for_a_header_nor_a_row_for_a_title() {
     assert_eq!(answers_of("id,dungeon,rooms\n1,crypt,\"[[-9]]\""), ["- 10"]);
-    assert_eq!(answers_of("def f(a, grid, id, b):\n    g = [[-1,2],[3,-9]]"), ["- 8"]);
+    assert_eq!(
+        answers_of("def f(a, grid, id, b):\n    g = [[-1,2],[3,-9]]"),
+        ["- 8"]
+    );
     assert_refused(&[("-1,4\n2,-3\nid,grid\na,\"[[1]]\"", "AMBIGUOUS_INPUT 1:1")]);
     assert_read(
         GRID,
-        &["Grid\n-1,4,-6\n2,-3,-2", "dungeon,,\n-1,4,-6\n2,-3,-2", "grid\n[[-1,4,-6],\n[2,-3,-2]]"],
+        &[
+            "Grid\n-1,4,-6\n2,-3,-2",
+            "dungeon,,\n-1,4,-6\n2,-3,-2",
+            "grid\n[[-1,4,-6],\n[2,-3,-2]]",
+        ],
     );
 }

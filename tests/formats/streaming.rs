@@ -25,7 +25,10 @@ impl Read for Forever {
 
 #[test]
 fn an_entry_comes_out_without_waiting_for_more_input() {
-    let utf16: Vec<_> = "\u{FEFF}[[1]]\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<_> = "\u{FEFF}[[1]]\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let stack = npy::file("|i1", false, &[9, 1, 1], &[1, 2]);
     let inputs: &[(&[u8], usize)] = &[
         (b"[[1]]\n", 1),
@@ -43,7 +46,10 @@ fn an_entry_comes_out_without_waiting_for_more_input() {
         (&stack, 2),
     ];
     for &(input, count) in inputs {
-        let reader = Reader::new(Cursor::new(input.to_vec()).chain(Silence), Options::default());
+        let reader = Reader::new(
+            Cursor::new(input.to_vec()).chain(Silence),
+            Options::default(),
+        );
         let found: Vec<_> = reader.map(|entry| entry.is_ok()).collect();
         let mut expected = vec![true; count];
         expected.push(false);
@@ -76,8 +82,13 @@ fn an_endless_input_is_read_only_as_far_as_it_is_used() {
 fn a_line_over_the_limit_is_one_error_and_reading_goes_on() {
     let line = io::repeat(b'1').take(MAX_BYTES as u64 + 1000);
     let found = outcomes(Reader::new(line.chain(&b"\n[[7]]"[..]), Options::default()));
-    let [Err(error), Ok(next)] = &found[..] else { panic!("{found:?}") };
-    assert_eq!(described(error), "LIMIT_EXCEEDED 1:1 the line is longer than the limit of 256 MiB");
+    let [Err(error), Ok(next)] = &found[..] else {
+        panic!("{found:?}")
+    };
+    assert_eq!(
+        described(error),
+        "LIMIT_EXCEEDED 1:1 the line is longer than the limit of 256 MiB"
+    );
     assert_eq!(*next, grid(&[[7]]));
 }
 
@@ -95,7 +106,8 @@ fn a_pipe_can_be_opened_by_its_path_and_a_folder_cannot() {
     use std::os::fd::AsRawFd;
 
     let (source, mut sink) = io::pipe().unwrap();
-    sink.write_all(&npy::file("|i1", true, &[2, 1], &[5, 6])).unwrap();
+    sink.write_all(&npy::file("|i1", true, &[2, 1], &[5, 6]))
+        .unwrap();
     let path = format!("/dev/fd/{}", source.as_raw_fd());
     let reader = open_file(path.as_ref(), Options::default()).unwrap();
     drop(sink);

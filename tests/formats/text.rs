@@ -1,7 +1,13 @@
 use super::*;
 
 fn read_with(header_row: bool, input: &str) -> Vec<Result<GridBuf, ReadError>> {
-    outcomes(reader(input, Options { header_row: Some(header_row), ..Options::default() }))
+    outcomes(reader(
+        input,
+        Options {
+            header_row: Some(header_row),
+            ..Options::default()
+        },
+    ))
 }
 
 #[test]
@@ -33,11 +39,20 @@ fn any_usual_separator_and_spelling_is_read() {
         ],
     );
     assert_read(&[&[-5]], &["-5", "hp\n-5", "-5 (K) (P)", "1 1\n-5"]);
-    assert_read(&[&[4, 0], &[3, 0]], &["4,0\n3,0", "My, big title\n4,0\n3,0"]);
+    assert_read(
+        &[&[4, 0], &[3, 0]],
+        &["4,0\n3,0", "My, big title\n4,0\n3,0"],
+    );
     assert_read(&[&[4], &[3]], &["4\n3", "\"4,00\"\n\"3,00\""]);
     assert_read(&[&[1, 2], &[3, 4]], &["1,2\n3,4", "Input:\n1;2\n3;4"]);
-    assert_read(&[&[5, 6], &[7, 8]], &["Level 12\n\n5 6\n7 8", "Level 12:\n5 6\n7 8"]);
-    assert_read(&[&[1, 2, 3], &[4, 5, 6]], &["1 2 3\n4 5 6", "a,b,c\n1,2,3\n4,5,6"]);
+    assert_read(
+        &[&[5, 6], &[7, 8]],
+        &["Level 12\n\n5 6\n7 8", "Level 12:\n5 6\n7 8"],
+    );
+    assert_read(
+        &[&[1, 2, 3], &[4, 5, 6]],
+        &["1 2 3\n4 5 6", "a,b,c\n1,2,3\n4,5,6"],
+    );
 }
 
 #[test]
@@ -82,14 +97,25 @@ fn the_layouts_of_judges_are_read() {
             "2x3\n-1,4,-6\n2,-3,-2",
         ],
     );
-    assert_read(&[&[1, 2], &[3, 4]], &["2\n1 2\n3 4", "1\n2 2\n1 2\n3 4", "1\n2\n1 2\n3 4"]);
+    assert_read(
+        &[&[1, 2], &[3, 4]],
+        &["2\n1 2\n3 4", "1\n2 2\n1 2\n3 4", "1\n2\n1 2\n3 4"],
+    );
 
     let cases = reader("3\n\n1 2\n5 6\n\n2 1\n7\nx\n1 1\n9\n", Options::default());
-    let (lines, grids): (Vec<_>, Vec<_>) =
-        cases.map(Result::unwrap).map(|entry| (entry.line, outcome(entry))).unzip();
+    let (lines, grids): (Vec<_>, Vec<_>) = cases
+        .map(Result::unwrap)
+        .map(|entry| (entry.line, outcome(entry)))
+        .unzip();
     assert_eq!(lines, [3, 6, 9]);
-    assert_eq!((&grids[0], &grids[2]), (&Ok(grid(&[[5, 6]])), &Ok(grid(&[[9]]))));
-    assert_eq!(grids[1].as_ref().unwrap_err().to_string(), "line 8, column 1: `x` is not a number");
+    assert_eq!(
+        (&grids[0], &grids[2]),
+        (&Ok(grid(&[[5, 6]])), &Ok(grid(&[[9]])))
+    );
+    assert_eq!(
+        grids[1].as_ref().unwrap_err().to_string(),
+        "line 8, column 1: `x` is not a number"
+    );
 }
 
 #[test]
@@ -101,7 +127,10 @@ fn the_header_options_settle_doubt_about_the_first_line() {
     ] {
         assert_refused(&[(text, "pass --header-row to skip it, or --no-header-row")]);
         assert_eq!(read_with(true, text), [Ok(grid(&below))]);
-        assert_eq!(read_with(false, text), [Ok(grid(&[first, below[0], below[1]]))]);
+        assert_eq!(
+            read_with(false, text),
+            [Ok(grid(&[first, below[0], below[1]]))]
+        );
     }
     for text in [
         "1st,2nd,3rd\n-1,4,-6\n2,-3,-2",
@@ -113,8 +142,14 @@ fn the_header_options_settle_doubt_about_the_first_line() {
     ] {
         assert_eq!(read_with(true, text), [Ok(grid(GRID))], "{text}");
     }
-    assert_eq!(read_with(true, "1 2\n3 4\n1 2\n5 6"), [Ok(grid(&[[3, 4]])), Ok(grid(&[[5, 6]]))]);
-    assert_eq!(read_with(false, "0,5\n1,6\n2,7"), [Ok(grid(&[[0, 5], [1, 6], [2, 7]]))]);
+    assert_eq!(
+        read_with(true, "1 2\n3 4\n1 2\n5 6"),
+        [Ok(grid(&[[3, 4]])), Ok(grid(&[[5, 6]]))]
+    );
+    assert_eq!(
+        read_with(false, "0,5\n1,6\n2,7"),
+        [Ok(grid(&[[0, 5], [1, 6], [2, 7]]))]
+    );
     for text in ["a,b\n1,2", "2 3\n-1 4 -6\n2 -3 -2"] {
         assert!(matches!(read_with(false, text)[..], [Err(_)]), "{text}");
     }
@@ -138,57 +173,124 @@ fn a_damaged_row_is_never_dropped_as_a_header_or_rule() {
         ("-,-\n1,2", "BAD_CELL 1:1"),
         ("| 1 | 2 |\n| - | - |\n| 3 | 4 |", "BAD_CELL 2:3"),
         ("1st,2nd\n1,2", "pass --header-row"),
-        ("-1,4\n2,-3,-2\n1,1,1", "RAGGED_GRID 2:1 row 2 has 3 cells; expected 2"),
+        (
+            "-1,4\n2,-3,-2\n1,1,1",
+            "RAGGED_GRID 2:1 row 2 has 3 cells; expected 2",
+        ),
         ("a,b\n1,2\nc,d\n3,4", "BAD_CELL 3:1"),
     ]);
-    assert!(read(b"\x961,\x962\n3,4")[0].as_ref().is_err_and(|e| e.message.contains("UTF-8")));
+    assert!(
+        read(b"\x961,\x962\n3,4")[0]
+            .as_ref()
+            .is_err_and(|e| e.message.contains("UTF-8"))
+    );
 }
 
 #[test]
 fn missing_and_malformed_cells_are_refused_with_their_place() {
     assert_refused(&[
-        ("5,6,7\n3,4,", "RAGGED_GRID 2:1 row 2 has 2 cells; expected 3"),
+        (
+            "5,6,7\n3,4,",
+            "RAGGED_GRID 2:1 row 2 has 2 cells; expected 3",
+        ),
         ("5\t\t6\n3\t\t4", "BAD_CELL 1:3 the cell is empty"),
         ("5,6\n,\n3,4", "RAGGED_GRID 2:1"),
-        ("a,b,c\n1,2,\n3,4,", "RAGGED_GRID 2:1 row 1 has 2 cells; expected 3, as in the header"),
+        (
+            "a,b,c\n1,2,\n3,4,",
+            "RAGGED_GRID 2:1 row 1 has 2 cells; expected 3, as in the header",
+        ),
         ("a,b,c\n,1,2\n,3,4", "RAGGED_GRID 2:1"),
         ("5;6\n−3;4,5", "BAD_CELL 2:4 `4,5` is not a whole number"),
         ("5 6\n3 - 4", "BAD_CELL 2:3"),
         ("5 6\n3 4-", "BAD_CELL 2:3"),
-        ("5 6\n3 2147483648", "BAD_CELL 2:3 `2147483648` is outside the 32-bit range"),
+        (
+            "5 6\n3 2147483648",
+            "BAD_CELL 2:3 `2147483648` is outside the 32-bit range",
+        ),
         ("5 6\n3 1.00000000000000000001", "not a whole number"),
-        ("5 6 (K)\n3 4", "BAD_CELL 1:5 (K) can only mark the top-left room"),
-        ("5 6\n3 (P) 4", "BAD_CELL 2:3 (P) can only mark the bottom-right room"),
+        (
+            "5 6 (K)\n3 4",
+            "BAD_CELL 1:5 (K) can only mark the top-left room",
+        ),
+        (
+            "5 6\n3 (P) 4",
+            "BAD_CELL 2:3 (P) can only mark the bottom-right room",
+        ),
         ("a,b\n", "EMPTY_GRID 1:1"),
-        ("2 3\n1 2 3\n4 5", "RAGGED_GRID 3:1 the row has 2 cells, but its size line says 2 x 3"),
-        ("3 3\n1 2 3\n4 5 6", "MALFORMED_INPUT 1:1 the size line says 3 x 3, but it has 2 rows"),
-        ("1 3\n1 2 3\n4 5 6", "MALFORMED_INPUT 3:1 expected a size line or the end"),
-        ("2\n1 3\n1 2 3", "MALFORMED_INPUT 1:1 this line announces 2 cases, but the text has 1"),
+        (
+            "2 3\n1 2 3\n4 5",
+            "RAGGED_GRID 3:1 the row has 2 cells, but its size line says 2 x 3",
+        ),
+        (
+            "3 3\n1 2 3\n4 5 6",
+            "MALFORMED_INPUT 1:1 the size line says 3 x 3, but it has 2 rows",
+        ),
+        (
+            "1 3\n1 2 3\n4 5 6",
+            "MALFORMED_INPUT 3:1 expected a size line or the end",
+        ),
+        (
+            "2\n1 3\n1 2 3",
+            "MALFORMED_INPUT 1:1 this line announces 2 cases, but the text has 1",
+        ),
     ]);
 }
 
 #[test]
 fn what_could_mean_two_grids_is_refused() {
     assert_refused(&[
-        ("5;6\n1.000;2", "AMBIGUOUS_INPUT 2:1 `1.000` may have a decimal mark or a thousands"),
+        (
+            "5;6\n1.000;2",
+            "AMBIGUOUS_INPUT 2:1 `1.000` may have a decimal mark or a thousands",
+        ),
         ("5\t6\n1,000\t2", "AMBIGUOUS_INPUT 2:1"),
         ("5,6\n\"1,000\",2", "AMBIGUOUS_INPUT 2:2"),
-        ("1,000,5\n2,000,6", "AMBIGUOUS_INPUT 1:3 `000` may be a cell or the end of the number"),
+        (
+            "1,000,5\n2,000,6",
+            "AMBIGUOUS_INPUT 1:3 `000` may be a cell or the end of the number",
+        ),
         ("1 000 5\n2 000 6", "AMBIGUOUS_INPUT 1:3"),
         ("4,00\n3,00", "AMBIGUOUS_INPUT 1:3"),
-        ("1\u{A0}234 5\n2\u{A0}345 6", "thousands separators are not read"),
+        (
+            "1\u{A0}234 5\n2\u{A0}345 6",
+            "thousands separators are not read",
+        ),
         ("5;6\n1.234;2", "thousands separators are not read"),
-        ("5,6\n7,8\n\n1,2\n3,4", "AMBIGUOUS_INPUT 4:1 the blank line or rule above may end"),
+        (
+            "5,6\n7,8\n\n1,2\n3,4",
+            "AMBIGUOUS_INPUT 4:1 the blank line or rule above may end",
+        ),
         ("5,6\n7,8\n---\n12,14", "AMBIGUOUS_INPUT 4:1"),
-        ("2 2 -1 4 2 -3", "AMBIGUOUS_INPUT 1:1 `2 2` may be the grid's size"),
-        ("left,right\n1,5,6\n2,7,8", "AMBIGUOUS_INPUT 2:1 this column may be row numbers"),
+        (
+            "2 2 -1 4 2 -3",
+            "AMBIGUOUS_INPUT 1:1 `2 2` may be the grid's size",
+        ),
+        (
+            "left,right\n1,5,6\n2,7,8",
+            "AMBIGUOUS_INPUT 2:1 this column may be row numbers",
+        ),
         ("4,5;3,2", "`4,5` is not a whole number"),
-        ("0,5,6\n1,7,8\n2,9,9", "AMBIGUOUS_INPUT 1:1 this column may be row numbers"),
-        ("level,a,b\n1,5,6\n2,7,8", "AMBIGUOUS_INPUT 1:1 this column may be row numbers"),
-        ("id,a,b\n17,5,6\n42,7,8", "AMBIGUOUS_INPUT 1:1 this column may be row numbers"),
+        (
+            "0,5,6\n1,7,8\n2,9,9",
+            "AMBIGUOUS_INPUT 1:1 this column may be row numbers",
+        ),
+        (
+            "level,a,b\n1,5,6\n2,7,8",
+            "AMBIGUOUS_INPUT 1:1 this column may be row numbers",
+        ),
+        (
+            "id,a,b\n17,5,6\n42,7,8",
+            "AMBIGUOUS_INPUT 1:1 this column may be row numbers",
+        ),
         ("name,1,2\na,5,6\nb,7,8", "may be column numbers or a row"),
-        ("a,5,6\nb,7,8\nTotal,12,14", "AMBIGUOUS_INPUT 3:1 the row `Total` may sum up"),
-        ("a,b,Sum\n5,6,11", "AMBIGUOUS_INPUT 1:5 the column `Sum` may sum up"),
+        (
+            "a,5,6\nb,7,8\nTotal,12,14",
+            "AMBIGUOUS_INPUT 3:1 the row `Total` may sum up",
+        ),
+        (
+            "a,b,Sum\n5,6,11",
+            "AMBIGUOUS_INPUT 1:5 the column `Sum` may sum up",
+        ),
         ("Row 1 5 6\nRow 2 7 8", "BAD_CELL 1:1"),
     ]);
 }
@@ -209,20 +311,41 @@ fn the_header_option_never_drops_a_row_or_reads_an_index() {
         assert_eq!(read_with(true, text), [Ok(grid(GRID))], "{text}");
     }
     for (text, cause) in [
-        ("a,b,c,notes\n-1,4,-6,\n2,-3,-2,", "2:1 the header may be `-1,4,-6,` or the words"),
+        (
+            "a,b,c,notes\n-1,4,-6,\n2,-3,-2,",
+            "2:1 the header may be `-1,4,-6,` or the words",
+        ),
         ("a,b\n-1,4,-6\n2,-3,-2", "2:1 the header may be"),
-        ("Room A Room B Room C\n-1 4 -6\n2 -3 -2", "2:1 the header may be"),
+        (
+            "Room A Room B Room C\n-1 4 -6\n2 -3 -2",
+            "2:1 the header may be",
+        ),
         ("My level one\n0 1 2\n-1 4 -6", "2:1 the header may be"),
-        ("0 1 2\n3 -1 4 -6\n7 2 -3 -2", "1:1 `0 1 2` fits neither as header nor as size"),
+        (
+            "0 1 2\n3 -1 4 -6\n7 2 -3 -2",
+            "1:1 `0 1 2` fits neither as header nor as size",
+        ),
         ("2 2\n-1\n-2\n-3", "1:1 `2 2` fits neither"),
         ("y,0,1\n3,5,6\n7,7,8", "1:1 this column may be row numbers"),
-        ("Zeile;links;rechts\n1;5;6\n2;7;8\n3;9;9", "1:1 this column may be row numbers"),
+        (
+            "Zeile;links;rechts\n1;5;6\n2;7;8\n3;9;9",
+            "1:1 this column may be row numbers",
+        ),
     ] {
         let found = read_with(true, text);
-        assert!(matches!(&found[..], [Err(it)] if described(it).contains(cause)), "{found:?}");
+        assert!(
+            matches!(&found[..], [Err(it)] if described(it).contains(cause)),
+            "{found:?}"
+        );
     }
-    assert_eq!(read_with(true, "a,b\n1,5\n2,7\n3,9"), [Ok(grid(&[[1, 5], [2, 7], [3, 9]]))]);
-    assert_eq!(read_with(true, "a,b\n2,2\n5,6\n7,8"), [Ok(grid(&[[2, 2], [5, 6], [7, 8]]))]);
+    assert_eq!(
+        read_with(true, "a,b\n1,5\n2,7\n3,9"),
+        [Ok(grid(&[[1, 5], [2, 7], [3, 9]]))]
+    );
+    assert_eq!(
+        read_with(true, "a,b\n2,2\n5,6\n7,8"),
+        [Ok(grid(&[[2, 2], [5, 6], [7, 8]]))]
+    );
 }
 
 #[test]
@@ -240,14 +363,35 @@ fn a_column_that_counts_is_an_index_or_a_doubt() {
         ],
     );
     assert_read(&[&[0, 5], &[1, 6], &[2, 7]], &[",0,1\n0,0,5\n1,1,6\n2,2,7"]);
-    assert_read(&[&[0, 1], &[5, 6]], &["a b\n0 1\n5 6", "left,right\n0,1\n5,6"]);
+    assert_read(
+        &[&[0, 1], &[5, 6]],
+        &["a b\n0 1\n5 6", "left,right\n0,1\n5,6"],
+    );
     assert_refused(&[
-        ("a  b\n3  5  6\n7  7  8", "AMBIGUOUS_INPUT 2:1 this column may be row numbers"),
-        ("i,a,b\n0,5,6\n1,7,8", "AMBIGUOUS_INPUT 1:1 this column may be row numbers"),
-        ("Zeile;links;rechts\n1;5;6\n2;7;8\n3;9;9", "AMBIGUOUS_INPUT 1:1 this column"),
-        ("a,b\n1,5\n2,7\n3,9", "pass --header-row to read it as cells"),
-        (",index,a,b\n0,3,5,6\n1,7,7,8", "AMBIGUOUS_INPUT 1:2 this column"),
-        ("My level one\n0 1 2\n-1 4 -6", "AMBIGUOUS_INPUT 2:1 the header may be `0 1 2`"),
+        (
+            "a  b\n3  5  6\n7  7  8",
+            "AMBIGUOUS_INPUT 2:1 this column may be row numbers",
+        ),
+        (
+            "i,a,b\n0,5,6\n1,7,8",
+            "AMBIGUOUS_INPUT 1:1 this column may be row numbers",
+        ),
+        (
+            "Zeile;links;rechts\n1;5;6\n2;7;8\n3;9;9",
+            "AMBIGUOUS_INPUT 1:1 this column",
+        ),
+        (
+            "a,b\n1,5\n2,7\n3,9",
+            "pass --header-row to read it as cells",
+        ),
+        (
+            ",index,a,b\n0,3,5,6\n1,7,7,8",
+            "AMBIGUOUS_INPUT 1:2 this column",
+        ),
+        (
+            "My level one\n0 1 2\n-1 4 -6",
+            "AMBIGUOUS_INPUT 2:1 the header may be `0 1 2`",
+        ),
     ]);
 }
 
@@ -256,10 +400,22 @@ fn size_lines_and_sums_are_not_taken_for_cells() {
     assert_read(GRID, &["2 3\n-1\n4\n-6\n2\n-3\n-2"]);
     assert_read(&[&[1, 2, 3], &[4, 5, 9]], &["a,b,c\n1,2,3\n4,5,9"]);
     assert_refused(&[
-        ("2,2\n-1,-2\n-3,-4", "AMBIGUOUS_INPUT 1:1 `2,2` may be a size line or a row"),
-        ("2\n2\n-1\n-2\n-3\n-4", "AMBIGUOUS_INPUT 1:1 `2` may be a size line or a row"),
-        ("x,5,6\ny,7,8\nSumme,12,14", "AMBIGUOUS_INPUT 3:1 the row `Summe` may sum up"),
-        ("a;b;Summe\n5;6;11\n7;8;15", "AMBIGUOUS_INPUT 1:5 the column `Summe` may sum up"),
+        (
+            "2,2\n-1,-2\n-3,-4",
+            "AMBIGUOUS_INPUT 1:1 `2,2` may be a size line or a row",
+        ),
+        (
+            "2\n2\n-1\n-2\n-3\n-4",
+            "AMBIGUOUS_INPUT 1:1 `2` may be a size line or a row",
+        ),
+        (
+            "x,5,6\ny,7,8\nSumme,12,14",
+            "AMBIGUOUS_INPUT 3:1 the row `Summe` may sum up",
+        ),
+        (
+            "a;b;Summe\n5;6;11\n7;8;15",
+            "AMBIGUOUS_INPUT 1:5 the column `Summe` may sum up",
+        ),
     ]);
 }
 
@@ -294,8 +450,14 @@ fn remarks_under_the_rows_and_labels_with_numbers_are_left_out() {
 #[test]
 fn punctuation_with_two_meanings_is_refused() {
     assert_refused(&[
-        ("-1 4 -6, 2 -3 -2", "AMBIGUOUS_INPUT 1:6 the comma of `-6,` may end a cell or a row"),
-        ("-1.000;-2.000\n-3.000;-4.000", "AMBIGUOUS_INPUT 1:1 `-1.000` may have a decimal"),
+        (
+            "-1 4 -6, 2 -3 -2",
+            "AMBIGUOUS_INPUT 1:6 the comma of `-6,` may end a cell or a row",
+        ),
+        (
+            "-1.000;-2.000\n-3.000;-4.000",
+            "AMBIGUOUS_INPUT 1:1 `-1.000` may have a decimal",
+        ),
         ("-2 -3\n-- --\n1 2", "BAD_CELL 2:1 `--` is not a number"),
         ("-2 -3\n1 2\n-- --", "BAD_CELL 3:1"),
     ]);
@@ -314,23 +476,45 @@ fn quotes_mark_labels_and_may_hold_line_breaks() {
             "\"-1,00\",4,-6\n\"2,00\",-3,-2",
         ],
     );
-    assert_eq!(read_with(false, "\"1\",2\n\"3\",4"), [Ok(grid(&[[1, 2], [3, 4]]))]);
+    assert_eq!(
+        read_with(false, "\"1\",2\n\"3\",4"),
+        [Ok(grid(&[[1, 2], [3, 4]]))]
+    );
 }
 
 #[test]
 fn a_header_over_an_index_is_not_a_size_line() {
-    let texts = [",2,3\n0,5,6\n1,7,8", "\t2\t3\n0\t5\t6\n1\t7\t8", "   2  3\n0  5  6\n1  7  8"];
+    let texts = [
+        ",2,3\n0,5,6\n1,7,8",
+        "\t2\t3\n0\t5\t6\n1\t7\t8",
+        "   2  3\n0  5  6\n1  7  8",
+    ];
     assert_read(&[&[5, 6], &[7, 8]], &texts);
-    assert_read(GRID, &["V1 V2 V3\n1 -1 4 -6\n2 2 -3 -2", "  2 3\n-1 4 -6\n2 -3 -2"]);
+    assert_read(
+        GRID,
+        &["V1 V2 V3\n1 -1 4 -6\n2 2 -3 -2", "  2 3\n-1 4 -6\n2 -3 -2"],
+    );
 }
 
 #[test]
 fn a_declared_layout_other_than_rows_is_refused() {
-    assert_read(GRID, &["# name: d\n# type: matrix\n# rows: 2\n# columns: 3\n -1 4 -6\n 2 -3 -2"]);
+    assert_read(
+        GRID,
+        &["# name: d\n# type: matrix\n# rows: 2\n# columns: 3\n -1 4 -6\n 2 -3 -2"],
+    );
     assert_refused(&[
-        ("# name: d\n# type: diagonal matrix\n# rows: 2\n1\n2", "2:1 `# type: diagonal matrix`"),
-        ("# name: d\n# type: bool matrix\n# ndims: 2\n 1 2\n 1\n 0", "column order"),
-        ("%%MatrixMarket matrix coordinate integer general\n2 2 1\n1 1 5", "sparse entries"),
+        (
+            "# name: d\n# type: diagonal matrix\n# rows: 2\n1\n2",
+            "2:1 `# type: diagonal matrix`",
+        ),
+        (
+            "# name: d\n# type: bool matrix\n# ndims: 2\n 1 2\n 1\n 0",
+            "column order",
+        ),
+        (
+            "%%MatrixMarket matrix coordinate integer general\n2 2 1\n1 1 5",
+            "sparse entries",
+        ),
     ]);
 }
 
@@ -362,33 +546,97 @@ fn an_empty_corner_above_a_column_that_counts_marks_a_header() {
 fn a_reading_that_may_be_wrong_comes_with_a_warning() {
     let warning = |text| warnings(reader(text, Options::default())).pop();
     for (text, doubt) in [
-        ("5 6\n// next\n7 8", "line 3, column 1: the comment above may end a grid"),
-        ("-1 -5 1\n-2 -20 3\n# -1 -50", "line 3, column 1: this may be a row with a wall"),
-        ("-1 -5 1; -2 -20 3; # -1 -50", "line 1, column 19: this may be a row with a wall"),
-        ("# # #\n-1 -5 1\n-2 -20 3", "line 1, column 1: this may be a row with a wall"),
-        ("  # 4\n  5 6\n", "line 1, column 1: this may be a row with a wall"),
-        ("id,grid\na,[[1]]\n,", "line 3, column 1: this empty record was skipped"),
-        ("grid\n\"[[1]]\"\n\n", "line 3, column 1: this empty record was skipped"),
-        ("id,grid\n# 1,\na,[[1]]", "line 2, column 1: this comment, which may be a record,"),
-        ("id;grid\na;[[1]]\n// b;{{2}}", "line 3, column 1: this comment, which may be a record,"),
+        (
+            "5 6\n// next\n7 8",
+            "line 3, column 1: the comment above may end a grid",
+        ),
+        (
+            "-1 -5 1\n-2 -20 3\n# -1 -50",
+            "line 3, column 1: this may be a row with a wall",
+        ),
+        (
+            "-1 -5 1; -2 -20 3; # -1 -50",
+            "line 1, column 19: this may be a row with a wall",
+        ),
+        (
+            "# # #\n-1 -5 1\n-2 -20 3",
+            "line 1, column 1: this may be a row with a wall",
+        ),
+        (
+            "  # 4\n  5 6\n",
+            "line 1, column 1: this may be a row with a wall",
+        ),
+        (
+            "id,grid\na,[[1]]\n,",
+            "line 3, column 1: this empty record was skipped",
+        ),
+        (
+            "grid\n\"[[1]]\"\n\n",
+            "line 3, column 1: this empty record was skipped",
+        ),
+        (
+            "id,grid\n# 1,\na,[[1]]",
+            "line 2, column 1: this comment, which may be a record,",
+        ),
+        (
+            "id;grid\na;[[1]]\n// b;{{2}}",
+            "line 3, column 1: this comment, which may be a record,",
+        ),
         ("1 2 5 6\n2 1 7 8", "`1 2` may be the grid's size"),
-        ("-1.000\t2.000", "`-1.000` may have a decimal mark or a thousands separator"),
-        ("\"-4\",9\n\"6\",8", "may be a cell, but was read as a label"),
+        (
+            "-1.000\t2.000",
+            "`-1.000` may have a decimal mark or a thousands separator",
+        ),
+        (
+            "\"-4\",9\n\"6\",8",
+            "may be a cell, but was read as a label",
+        ),
         ("\"4\",-9,-11", "may be a cell, but was read as a label"),
         ("3,1,-4,9,-11", "`3 1` may be the grid's size"),
-        ("left,mid,right\n2,-4,9,-11\n5,6,-13,-2", "this column has no name"),
-        ("x,y,hp\n0,0,-4\n0,1,-9\n1,0,-2\n1,1,-3", "a row and a column at the start"),
+        (
+            "left,mid,right\n2,-4,9,-11\n5,6,-13,-2",
+            "this column has no name",
+        ),
+        (
+            "x,y,hp\n0,0,-4\n0,1,-9\n1,0,-2\n1,1,-3",
+            "a row and a column at the start",
+        ),
         ("# order: F\n-1 -9\n-1 -9", "suggests another layout"),
         ("# 2 3\n-12 3 -5 8 4 -6", "`# 2 3` suggests another layout"),
-        (r#"{"order":"column_major","grid":[[1,2]]}"#, "suggests another layout"),
-        (r#"{"rows":2,"cols":2,"grid":[[1,2,3,4]]}"#, "the size 2 x 2 suggests"),
-        ("id|grid|path\na|[[-9]]|[[0,0],[0,1]]", "line 2, column 10: this literal may be another"),
-        (r#"levels = [{"path": [[-7]], "grid": [[-2]]}];"#, "column 20: this literal may be"),
-        ("grid\n\n\"[[-4]]\"", "line 2, column 1: this empty record was skipped"),
-        ("x,y,value\n5,1,-4\n2,1,6", "`x,y,value` suggests another layout"),
-        ("# column-major\n[[1, 2],\n [3, 4]]", "suggests another layout"),
+        (
+            r#"{"order":"column_major","grid":[[1,2]]}"#,
+            "suggests another layout",
+        ),
+        (
+            r#"{"rows":2,"cols":2,"grid":[[1,2,3,4]]}"#,
+            "the size 2 x 2 suggests",
+        ),
+        (
+            "id|grid|path\na|[[-9]]|[[0,0],[0,1]]",
+            "line 2, column 10: this literal may be another",
+        ),
+        (
+            r#"levels = [{"path": [[-7]], "grid": [[-2]]}];"#,
+            "column 20: this literal may be",
+        ),
+        (
+            "grid\n\n\"[[-4]]\"",
+            "line 2, column 1: this empty record was skipped",
+        ),
+        (
+            "x,y,value\n5,1,-4\n2,1,6",
+            "`x,y,value` suggests another layout",
+        ),
+        (
+            "# column-major\n[[1, 2],\n [3, 4]]",
+            "suggests another layout",
+        ),
     ] {
-        assert!(warning(text).is_some_and(|it| it.contains(doubt)), "{text}: {:?}", warning(text));
+        assert!(
+            warning(text).is_some_and(|it| it.contains(doubt)),
+            "{text}: {:?}",
+            warning(text)
+        );
     }
     for text in [
         "id,grid\n\na,[[1]]",

@@ -9,13 +9,28 @@ use crate::{common::Server, support::*};
 #[tokio::test]
 async fn the_classic_grid_has_its_route_and_table() {
     let server = Server::start(&[]);
-    let request =
-        pb::SolveRequest { with_route: true, with_table: true, ..request(rows(&classic())) };
-    let reply = connect(&server).await.solve(request).await.unwrap().into_inner();
+    let request = pb::SolveRequest {
+        with_route: true,
+        with_table: true,
+        ..request(rows(&classic()))
+    };
+    let reply = connect(&server)
+        .await
+        .solve(request)
+        .await
+        .unwrap()
+        .into_inner();
     let expected = pb::Solution {
         min_health: 7,
-        route: Some(pb::Route { moves: "RRDD".into(), health: vec![5, 2, 5, 6, 1] }),
-        table: Some(pb::Table { rows: 3, cols: 3, needs: vec![7, 5, 2, 6, 11, 5, 1, 1, 6] }),
+        route: Some(pb::Route {
+            moves: "RRDD".into(),
+            health: vec![5, 2, 5, 6, 1],
+        }),
+        table: Some(pb::Table {
+            rows: 3,
+            cols: 3,
+            needs: vec![7, 5, 2, 6, 11, 5, 1, 1, 6],
+        }),
     };
     assert_eq!(reply.solution, Some(expected));
 }
@@ -24,7 +39,10 @@ async fn the_classic_grid_has_its_route_and_table() {
 async fn every_form_agrees_with_the_oracle_plain_and_compressed() {
     let server = Server::start(&[]);
     let plain = connect(&server).await;
-    for mut client in [plain.clone(), plain.send_compressed(CompressionEncoding::Gzip)] {
+    for mut client in [
+        plain.clone(),
+        plain.send_compressed(CompressionEncoding::Gzip),
+    ] {
         for (height, width) in [(1, 1), (1, 70), (70, 1), (33, 47), (200, 200), (1100, 1000)] {
             for (size, magnitude) in [(1, 127), (2, 32767), (4, i32::MAX)] {
                 let cells = random(1, height, width, magnitude);
@@ -40,14 +58,25 @@ async fn every_form_agrees_with_the_oracle_plain_and_compressed() {
 #[tokio::test]
 async fn a_batch_of_light_and_heavy_items_is_answered_in_order() {
     let server = Server::start(&["--threads", "4"]);
-    let side = |index| if index % 97 == 0 { 500 } else { 1 + index as usize % 9 };
-    let grids: Vec<_> =
-        (0..3000).map(|index| random(index, side(index), side(index), 999)).collect();
+    let side = |index| {
+        if index % 97 == 0 {
+            500
+        } else {
+            1 + index as usize % 9
+        }
+    };
+    let grids: Vec<_> = (0..3000)
+        .map(|index| random(index, side(index), side(index), 999))
+        .collect();
     let items: Vec<_> = (grids.iter().enumerate())
         .map(|(index, cells)| pb::BatchItem {
             id: format!("é{index}"),
             with_route: index % 5 == 0,
-            ..item(if index % 2 == 0 { rows(cells) } else { grid(packed(cells, 2)) })
+            ..item(if index % 2 == 0 {
+                rows(cells)
+            } else {
+                grid(packed(cells, 2))
+            })
         })
         .collect();
     let mut messages: Vec<_> = items.chunks(700).map(<[_]>::to_vec).collect();
@@ -66,7 +95,10 @@ async fn a_batch_of_light_and_heavy_items_is_answered_in_order() {
 #[tokio::test]
 async fn an_empty_batch_ends_ok() {
     let server = Server::start(&[]);
-    assert_eq!(batch(&mut connect(&server).await, vec![]).await.unwrap(), []);
+    assert_eq!(
+        batch(&mut connect(&server).await, vec![]).await.unwrap(),
+        []
+    );
 }
 
 #[tokio::test]
@@ -75,10 +107,21 @@ async fn a_stack_has_one_answer_a_grid() {
     let mut client = connect(&server).await;
     for (count, height, width) in [(1, 1, 1), (37, 3, 5), (9000, 12, 12), (2, 1100, 1000)] {
         let cells = random(2, count * height, width, 1000);
-        let grids = pb::PackedGrid { rows: height as u32, ..packed(&cells, 2) };
+        let grids = pb::PackedGrid {
+            rows: height as u32,
+            ..packed(&cells, 2)
+        };
         let request = stack_of(count as u32, grids);
-        let answers = client.solve_stack(request).await.unwrap().into_inner().min_health;
-        assert_eq!(answers, cells.chunks(height).map(oracle).collect::<Vec<_>>());
+        let answers = client
+            .solve_stack(request)
+            .await
+            .unwrap()
+            .into_inner()
+            .min_health;
+        assert_eq!(
+            answers,
+            cells.chunks(height).map(oracle).collect::<Vec<_>>()
+        );
     }
 }
 
@@ -93,10 +136,27 @@ async fn bands_of_any_height_and_type_give_the_whole_grids_answer_and_moves() {
     (bands[0].total_rows, bands[0].with_route) = (900, true);
     let uploaded = upload(&mut client, bands).await.unwrap();
 
-    let whole = pb::SolveRequest { with_route: true, ..request(rows(&cells)) };
-    let route = client.solve(whole).await.unwrap().into_inner().solution.unwrap().route.unwrap();
+    let whole = pb::SolveRequest {
+        with_route: true,
+        ..request(rows(&cells))
+    };
+    let route = client
+        .solve(whole)
+        .await
+        .unwrap()
+        .into_inner()
+        .solution
+        .unwrap()
+        .route
+        .unwrap();
     assert_eq!(uploaded.min_health, oracle(&cells));
-    assert_eq!(uploaded.route, Some(pb::Route { moves: route.moves, health: vec![] }));
+    assert_eq!(
+        uploaded.route,
+        Some(pb::Route {
+            moves: route.moves,
+            health: vec![]
+        })
+    );
     wait_until_idle(&server);
 }
 
@@ -123,15 +183,28 @@ async fn the_default_budget_holds_the_largest_work_that_the_default_limits_allow
     let widest = rows(&vec![vec![-1; 1_048_000]; 16]);
     assert_eq!(solve(&mut client, widest).await.unwrap(), 1_048_016);
 
-    let first = pb::SolveLargeRequest { with_route: true, ..band(32768, 32767, uniform(1, 32768)) };
+    let first = pb::SolveLargeRequest {
+        with_route: true,
+        ..band(32768, 32767, uniform(1, 32768))
+    };
     let status = upload(&mut client, vec![first]).await.unwrap_err();
-    assert_status(&status, tonic::Code::InvalidArgument, "INCOMPLETE_GRID", "1 to 32767");
+    assert_status(
+        &status,
+        tonic::Code::InvalidArgument,
+        "INCOMPLETE_GRID",
+        "1 to 32767",
+    );
 }
 
 #[tokio::test]
 async fn info_has_the_version_kernel_and_default_limits() {
     let server = Server::start(&[]);
-    let info = connect(&server).await.get_info(pb::GetInfoRequest {}).await.unwrap().into_inner();
+    let info = connect(&server)
+        .await
+        .get_info(pb::GetInfoRequest {})
+        .await
+        .unwrap()
+        .into_inner();
     assert_eq!(info.version, env!("CARGO_PKG_VERSION"));
     assert_eq!(info.kernel, dungeon_solver::solver::kernel_name());
     let expected = pb::Limits {

@@ -39,15 +39,30 @@ async fn it_listens_on_ipv6_or_says_that_it_cannot() {
         return assert_serves(&Server::start(&flags)).await;
     }
     let log = Server::command().args(flags).output().unwrap().stderr;
-    assert!(String::from_utf8(log).unwrap().contains("cannot listen on [::1]:0"));
+    assert!(
+        String::from_utf8(log)
+            .unwrap()
+            .contains("cannot listen on [::1]:0")
+    );
 }
 
 #[tokio::test]
 async fn a_unix_socket_is_taken_over_only_from_a_dead_server() {
     let folder = tempfile::tempdir().unwrap();
-    let flags = ["--listen", &format!("unix:{}/grpc.sock", folder.path().display())];
+    let flags = [
+        "--listen",
+        &format!("unix:{}/grpc.sock", folder.path().display()),
+    ];
     let first = Server::start(&flags);
-    assert_eq!(Server::command().args(flags).output().unwrap().status.code(), Some(1));
+    assert_eq!(
+        Server::command()
+            .args(flags)
+            .output()
+            .unwrap()
+            .status
+            .code(),
+        Some(1)
+    );
     assert_serves(&first).await;
     drop(first);
     assert_serves(&Server::start(&flags)).await;
@@ -59,8 +74,12 @@ async fn an_old_connection_gets_goaway_and_its_calls_go_on() {
     let connection = Connection::open(&server).await;
     let mut call = connection.call("SolveBatch").await;
     assert!(connection.went_away().await);
-    let reply: pb::SolveBatchResponse =
-        call.send(&batch_of(rows(&classic()))).next().await.unwrap().unwrap();
+    let reply: pb::SolveBatchResponse = call
+        .send(&batch_of(rows(&classic())))
+        .next()
+        .await
+        .unwrap()
+        .unwrap();
     assert_eq!(solution(&reply.results[0]).min_health, 7);
 }
 
@@ -68,13 +87,20 @@ async fn an_old_connection_gets_goaway_and_its_calls_go_on() {
 async fn after_the_grace_an_old_connection_ends_its_calls_and_closes() {
     let server = Server::start(&["--max-connection-age=1s", "--max-connection-age-grace=1s"]);
     let connection = Connection::open(&server).await;
-    let mut stream = connection.call_with("SolveBatch", &[("grpc-timeout", "1H")]).await;
+    let mut stream = connection
+        .call_with("SolveBatch", &[("grpc-timeout", "1H")])
+        .await;
     let mut watch = connection.call("/grpc.health.v1.Health/Watch").await;
     watch.send(&()).end();
     assert!(connection.went_away().await);
     for call in [&mut stream, &mut watch] {
         let status = call.failure().await;
-        assert_status(&status, Code::Unavailable, "SHUTTING_DOWN", "--max-connection-age-grace");
+        assert_status(
+            &status,
+            Code::Unavailable,
+            "SHUTTING_DOWN",
+            "--max-connection-age-grace",
+        );
     }
     // This one never answers the ping that a graceful close waits for.
     assert_closed(raw(&server, PREFACE));
@@ -92,7 +118,13 @@ async fn keepalive_drops_a_dead_peer_and_keeps_a_live_one() {
     let server = Server::start(&["--keepalive-interval=50ms", "--keepalive-timeout=2s"]);
     let mut live = Connection::open(&server).await.call("SolveBatch").await;
     assert_closed(raw(&server, PREFACE));
-    assert!(live.send(&batch_of(rows(&classic()))).next::<()>().await.unwrap().is_some());
+    assert!(
+        live.send(&batch_of(rows(&classic())))
+            .next::<()>()
+            .await
+            .unwrap()
+            .is_some()
+    );
 }
 
 /// The answer to a ping never comes, as if it were stuck behind the upload.
@@ -101,7 +133,9 @@ async fn keepalive_spares_a_peer_that_is_still_sending() {
     let server = Server::start(&["--keepalive-interval=50ms", "--keepalive-timeout=2s"]);
     let mut sending = raw(&server, PREFACE);
     // A frame of an unknown type, which is ignored, and which takes long to arrive.
-    sending.write_all(&[0, 0x3f, 0xff, 0xee, 0, 0, 0, 0, 0]).unwrap();
+    sending
+        .write_all(&[0, 0x3f, 0xff, 0xee, 0, 0, 0, 0, 0])
+        .unwrap();
     for _ in 0..2 {
         let _silent = raw(&server, PREFACE);
         for open in [2.0, 1.0] {
@@ -132,8 +166,15 @@ async fn it_warns_and_recovers_when_out_of_file_descriptors() {
     use rustix::process::{Resource, Rlimit, prlimit};
 
     let server = Server::start(&[]);
-    prlimit(Some(server.pid()), Resource::Nofile, Rlimit { current: Some(32), maximum: Some(32) })
-        .unwrap();
+    prlimit(
+        Some(server.pid()),
+        Resource::Nofile,
+        Rlimit {
+            current: Some(32),
+            maximum: Some(32),
+        },
+    )
+    .unwrap();
     let crowd: Vec<_> = (0..64).map(|_| raw(&server, b"")).collect();
     // It has backed off this far, so it is not spinning.
     server.log_line("pause=160ms");
@@ -155,6 +196,13 @@ async fn bursts_of_cancelled_calls_leave_the_connection_open() {
         }
         server.signal(rustix::process::Signal::CONT);
         let mut call = connection.call("Solve").await;
-        assert!(call.send(&request(rows(&classic()))).end().next::<()>().await.unwrap().is_some());
+        assert!(
+            call.send(&request(rows(&classic())))
+                .end()
+                .next::<()>()
+                .await
+                .unwrap()
+                .is_some()
+        );
     }
 }

@@ -17,7 +17,9 @@ async fn a_deadline_ends_any_call() {
     let server = Server::start(&[]);
     let connection = Connection::open(&server).await;
     for method in ["Solve", "SolveBatch", "SolveStack", "SolveLarge", "GetInfo"] {
-        let mut call = connection.call_with(method, &[("grpc-timeout", "50m")]).await;
+        let mut call = connection
+            .call_with(method, &[("grpc-timeout", "50m")])
+            .await;
         let status = call.write(prefix(0, MIB)).failure().await;
         assert_status(&status, Code::DeadlineExceeded, "DEADLINE_EXCEEDED", "50ms");
     }
@@ -28,22 +30,45 @@ async fn a_deadline_ends_any_call() {
 async fn a_deadline_covers_the_reply_stream() {
     let server = Server::start(&[]);
     let connection = Connection::open(&server).await;
-    let mut call = connection.call_with("SolveBatch", &[("grpc-timeout", "2S")]).await;
+    let mut call = connection
+        .call_with("SolveBatch", &[("grpc-timeout", "2S")])
+        .await;
     call.send(&batch_of(rows(&classic())));
-    assert!(call.next::<pb::SolveBatchResponse>().await.unwrap().is_some());
-    assert_status(&call.failure().await, Code::DeadlineExceeded, "DEADLINE_EXCEEDED", "2s");
+    assert!(
+        call.next::<pb::SolveBatchResponse>()
+            .await
+            .unwrap()
+            .is_some()
+    );
+    assert_status(
+        &call.failure().await,
+        Code::DeadlineExceeded,
+        "DEADLINE_EXCEEDED",
+        "2s",
+    );
 }
 
 #[tokio::test]
 async fn a_deadline_in_the_middle_of_a_reply_resets_the_stream() {
     let server = Server::start(&[]);
     let connection = Connection::open(&server).await;
-    let mut call = connection.call_with("Solve", &[("grpc-timeout", "2S")]).await;
-    call.send(&pb::SolveRequest { with_table: true, ..request(grid(deadly(400, 400))) }).end();
+    let mut call = connection
+        .call_with("Solve", &[("grpc-timeout", "2S")])
+        .await;
+    call.send(&pb::SolveRequest {
+        with_table: true,
+        ..request(grid(deadly(400, 400)))
+    })
+    .end();
     call.started().await;
-    server.wait_for_metric(&calls_ended("Solve", "DEADLINE_EXCEEDED"), |calls| calls == 1.0);
+    server.wait_for_metric(&calls_ended("Solve", "DEADLINE_EXCEEDED"), |calls| {
+        calls == 1.0
+    });
     let reset = poll_fn(|context| call.upload.poll_reset(context));
-    assert_eq!(timeout(PATIENCE, reset).await.unwrap().unwrap(), h2::Reason::CANCEL);
+    assert_eq!(
+        timeout(PATIENCE, reset).await.unwrap().unwrap(),
+        h2::Reason::CANCEL
+    );
     wait_until_idle(&server);
 }
 
@@ -58,9 +83,19 @@ async fn deadlines_that_are_past_distant_or_garbled() {
         ("", Code::Internal),
         ("99999999999999999999H", Code::Internal),
     ] {
-        let mut call = connection.call_with("Solve", &[("grpc-timeout", timeout)]).await;
-        let outcome = call.send(&request(rows(&classic()))).end().next::<()>().await;
-        assert_eq!(outcome.map_or_else(|status| status.code(), |_| Code::Ok), code, "{timeout}");
+        let mut call = connection
+            .call_with("Solve", &[("grpc-timeout", timeout)])
+            .await;
+        let outcome = call
+            .send(&request(rows(&classic())))
+            .end()
+            .next::<()>()
+            .await;
+        assert_eq!(
+            outcome.map_or_else(|status| status.code(), |_| Code::Ok),
+            code,
+            "{timeout}"
+        );
     }
 }
 
@@ -72,7 +107,9 @@ async fn calls_that_wait_for_memory_can_expire_and_be_cancelled() {
     hog.write(prefix(0, 16 * MIB));
     server.wait_for_metric(BUDGET_USED, |bytes| bytes > 0.0);
 
-    let mut late = connection.call_with("SolveBatch", &[("grpc-timeout", "100m")]).await;
+    let mut late = connection
+        .call_with("SolveBatch", &[("grpc-timeout", "100m")])
+        .await;
     let status = late.write(prefix(0, 16 * MIB)).failure().await;
     assert_status(&status, Code::DeadlineExceeded, "DEADLINE_EXCEEDED", "");
 
@@ -94,7 +131,9 @@ async fn a_cancelled_upload_is_not_taken_for_a_finished_one() {
     call.send(&band(1, 0, uniform(1, 100_000)));
     server.wait_for_metric(BUDGET_USED, |bytes| bytes > 200_000.0);
     call.upload.send_reset(h2::Reason::CANCEL);
-    server.wait_for_metric(&calls_ended("SolveLarge", "CANCELLED"), |calls| calls == 1.0);
+    server.wait_for_metric(&calls_ended("SolveLarge", "CANCELLED"), |calls| {
+        calls == 1.0
+    });
     assert_eq!(server.metric("dungeon_grids_total"), Some(0.0));
     wait_until_idle(&server);
 }

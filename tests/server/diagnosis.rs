@@ -25,7 +25,10 @@ pub fn wait_for_fault(server: &Server, cause: &str, words: &str) {
     let series = format!("dungeon_transport_errors_total{{cause=\"{cause}\"}}");
     server.wait_for_metric(&series, |count| count >= 1.0);
     let logged = server.log_line(cause);
-    assert!(logged.contains(words) && logged.contains("127.0.0.1:"), "{logged}");
+    assert!(
+        logged.contains(words) && logged.contains("127.0.0.1:"),
+        "{logged}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -33,7 +36,10 @@ async fn a_batch_with_a_failed_item_is_logged_with_its_caller_and_size() {
     let server = Server::start(&["--log-format=json"]);
     assert_serves(&server).await;
     let headers = [("user-agent", "job/1 \"night\"")];
-    let mut call = Connection::open(&server).await.call_with("SolveBatch", &headers).await;
+    let mut call = Connection::open(&server)
+        .await
+        .call_with("SolveBatch", &headers)
+        .await;
     let items = vec![item(grid(uniform(1500, 2000))), item(pb::Grid::default())];
     let (message, mut reply_bytes) = (pb::SolveBatchRequest { items }, 0);
     call.send(&message).end();
@@ -46,9 +52,18 @@ async fn a_batch_with_a_failed_item_is_logged_with_its_caller_and_size() {
     assert_eq!([&line["level"], &line["status"]], ["INFO", "OK"]);
     assert_eq!(line["user_agent"], r#"job/1 \"night\""#);
     assert!(line["peer"].as_str().unwrap().starts_with("127.0.0.1:") && line["caller"].is_null());
-    let sizes =
-        ["request_bytes", "reply_bytes", "grids", "cells", "failed_items"].map(|it| &line[it]);
-    assert_eq!(sizes.map(Value::clone), [message.encoded_len(), reply_bytes, 1, 3_000_000, 1]);
+    let sizes = [
+        "request_bytes",
+        "reply_bytes",
+        "grids",
+        "cells",
+        "failed_items",
+    ]
+    .map(|it| &line[it]);
+    assert_eq!(
+        sizes.map(Value::clone),
+        [message.encoded_len(), reply_bytes, 1, 3_000_000, 1]
+    );
     assert!(line["solve_us"].as_u64().unwrap() > 0);
 
     let labels = r#"{grpc_method="dungeon.v1.DungeonService/SolveBatch",grpc_status="OK"}"#;
@@ -60,7 +75,11 @@ async fn a_batch_with_a_failed_item_is_logged_with_its_caller_and_size() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_slow_call_is_logged_with_its_wait_for_memory() {
-    let server = Server::start(&["--log-format=json", "--memory-budget=32MiB", "--slow-call=1ms"]);
+    let server = Server::start(&[
+        "--log-format=json",
+        "--memory-budget=32MiB",
+        "--slow-call=1ms",
+    ]);
     let mut hog = Connection::open(&server).await.call("Solve").await;
     hog.write(prefix(0, 16 * MIB));
     server.wait_for_metric(BUDGET_USED, |bytes| bytes > 0.0);
@@ -77,7 +96,12 @@ async fn a_slow_call_is_logged_with_its_wait_for_memory() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_good_batch_is_logged_if_it_took_much_of_the_servers_time() {
     let server = Server::start(&["--log-format=json", "--slow-call=1us"]);
-    batch(&mut connect(&server).await, vec![vec![item(grid(uniform(900, 900)))]]).await.unwrap();
+    batch(
+        &mut connect(&server).await,
+        vec![vec![item(grid(uniform(900, 900)))]],
+    )
+    .await
+    .unwrap();
     assert_eq!(line(&server, "SolveBatch")["cells"], 810_000);
 }
 
@@ -86,15 +110,26 @@ async fn a_name_that_reflection_quotes_is_cut_short_in_the_log() {
     let server = Server::start(&["--log-format=json"]);
     let path = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
     let message_request = Some(MessageRequest::FileContainingSymbol("\u{1}".repeat(4000)));
-    let request = ServerReflectionRequest { message_request, host: "".into() };
-    Connection::open(&server).await.call(path).await.send(&request).failure().await;
+    let request = ServerReflectionRequest {
+        message_request,
+        host: "".into(),
+    };
+    Connection::open(&server)
+        .await
+        .call(path)
+        .await
+        .send(&request)
+        .failure()
+        .await;
     assert!(line(&server, "NOT_FOUND")["error"].as_str().unwrap().len() <= 4 * 128);
 }
 
 #[tokio::test]
 async fn a_mesh_proxy_names_the_caller() {
     let server = Server::spawn(
-        Server::command().arg("--log-format=json").env("RUST_LOG", "dungeon_solver=debug"),
+        Server::command()
+            .arg("--log-format=json")
+            .env("RUST_LOG", "dungeon_solver=debug"),
     );
     let connection = Connection::open(&server).await;
     const XFCC: &str = "x-forwarded-client-cert";
@@ -105,16 +140,25 @@ async fn a_mesh_proxy_names_the_caller() {
             r#"By=spiffe://b;Subject="CN=x,O=y;URI=z";URI=spiffe://a/ns/jobs"#,
             "spiffe://a/ns/jobs",
         ),
-        (XFCC, r#"URI=spiffe://far,Hash=1;Subject="CN=near,O=y";URI="#, "CN=near,O=y"),
+        (
+            XFCC,
+            r#"URI=spiffe://far,Hash=1;Subject="CN=near,O=y";URI="#,
+            "CN=near,O=y",
+        ),
         (XFCC, &long, &long[4..132]),
-        ("l5d-client-id", "jobs.cluster.local\tx", "jobs.cluster.local\\tx"),
+        (
+            "l5d-client-id",
+            "jobs.cluster.local\tx",
+            "jobs.cluster.local\\tx",
+        ),
     ]
     .into_iter()
     .enumerate()
     {
         let id = format!("call-{number}");
-        let mut call =
-            connection.call_with("GetInfo", &[(name, value), ("x-request-id", &id)]).await;
+        let mut call = connection
+            .call_with("GetInfo", &[(name, value), ("x-request-id", &id)])
+            .await;
         call.send(&()).end().next::<()>().await.unwrap();
         assert_eq!(line(&server, &id)["caller"], caller);
     }
@@ -124,14 +168,18 @@ async fn a_mesh_proxy_names_the_caller() {
 async fn what_fails_before_it_is_a_call_is_counted_and_logged() {
     let start = || Server::start(&["--keepalive-interval=1s", "--keepalive-timeout=1s"]);
     let server = start();
-    let mut call =
-        Connection::open(&server).await.call_with("Solve", &[("x-big", &"b".repeat(40_000))]).await;
+    let mut call = Connection::open(&server)
+        .await
+        .call_with("Solve", &[("x-big", &"b".repeat(40_000))])
+        .await;
     call.end();
     wait_for_fault(&server, "headers_too_large", "32 KiB");
 
     // POST, http, / and an :authority with a slash, as gRPC's C core sends for a Unix socket.
     let mut socket = raw(&server, PREFACE);
-    socket.write_all(b"\0\0\x08\x01\x04\0\0\0\x01\x83\x86\x84\x01\x03a/b").unwrap();
+    socket
+        .write_all(b"\0\0\x08\x01\x04\0\0\0\x01\x83\x86\x84\x01\x03a/b")
+        .unwrap();
     wait_for_fault(&server, "stream_reset", ":authority");
     wait_for_fault(&server, "keepalive", "--keepalive-timeout");
 
@@ -162,9 +210,18 @@ async fn the_method_and_the_content_type_are_held_to_the_specification() {
         ("POST", "Application/GRPC ;x=y", 200),
     ] {
         let request = http::Request::post("http://test/dungeon.v1.DungeonService/GetInfo");
-        let request = request.method(method).header("content-type", content_type).body(()).unwrap();
+        let request = request
+            .method(method)
+            .header("content-type", content_type)
+            .body(())
+            .unwrap();
         let mut requests = connection.requests.clone().ready().await.unwrap();
-        let response = requests.send_request(request, true).unwrap().0.await.unwrap();
+        let response = requests
+            .send_request(request, true)
+            .unwrap()
+            .0
+            .await
+            .unwrap();
         assert_eq!(response.status(), status, "{method} {content_type}");
         assert_eq!(response.headers().contains_key("allow"), status == 405);
     }
@@ -174,12 +231,17 @@ async fn the_method_and_the_content_type_are_held_to_the_specification() {
 #[test]
 fn metrics_say_what_is_running_and_against_which_limits() {
     let server = Server::start(&["--max-calls=7", "--max-connections=9"]);
-    let (version, kernel) = (env!("CARGO_PKG_VERSION"), dungeon_solver::solver::kernel_name());
+    let (version, kernel) = (
+        env!("CARGO_PKG_VERSION"),
+        dungeon_solver::solver::kernel_name(),
+    );
     let build = format!("dungeon_build_info{{kernel=\"{kernel}\",version=\"{version}\"}}");
     let values =
         [&build, "dungeon_max_calls", "dungeon_max_connections"].map(|it| server.metric(it));
     assert_eq!(values, [Some(1.0), Some(7.0), Some(9.0)]);
     if cfg!(target_os = "linux") {
-        wait_for("resident memory", || server.metric("process_resident_memory_bytes"));
+        wait_for("resident memory", || {
+            server.metric("process_resident_memory_bytes")
+        });
     }
 }

@@ -26,9 +26,15 @@ async fn through_the_delay_it_is_unready_but_serves_and_a_second_signal_ends_it(
     server.log_line("draining");
 
     for name in NAMES {
-        assert_eq!(health(&channel(&server).await, name).await.unwrap(), ServingStatus::NotServing);
+        assert_eq!(
+            health(&channel(&server).await, name).await.unwrap(),
+            ServingStatus::NotServing
+        );
     }
-    assert_eq!((server.admin("/readyz").0, server.admin("/livez").0), (503, 200));
+    assert_eq!(
+        (server.admin("/readyz").0, server.admin("/livez").0),
+        (503, 200)
+    );
     assert_serves(&server).await;
 
     server.signal(Signal::INT);
@@ -40,19 +46,36 @@ async fn open_calls_finish_after_goaway() {
     let mut server = Server::start(&["--drain-timeout", "1h"]);
     let connection = Connection::open(&server).await;
     let message = framed(0, &request(rows(&classic())).encode_to_vec());
-    let (mut unary, mut stream) =
-        (connection.call("Solve").await, connection.call("SolveBatch").await);
+    let (mut unary, mut stream) = (
+        connection.call("Solve").await,
+        connection.call("SolveBatch").await,
+    );
     unary.write(message.slice(..9));
     server.wait_for_metric(OPEN_CALLS, |calls| calls == 2.0);
 
     server.signal(Signal::TERM);
-    wait_for("the port to close", || TcpStream::connect(&server.address).err());
+    wait_for("the port to close", || {
+        TcpStream::connect(&server.address).err()
+    });
     assert!(connection.went_away().await);
 
-    let reply: pb::SolveResponse =
-        unary.write(message.slice(9..)).end().next().await.unwrap().unwrap();
+    let reply: pb::SolveResponse = unary
+        .write(message.slice(9..))
+        .end()
+        .next()
+        .await
+        .unwrap()
+        .unwrap();
     assert_eq!(reply.solution.unwrap().min_health, 7);
-    assert!(stream.send(&batch_of(rows(&classic()))).end().next::<()>().await.unwrap().is_some());
+    assert!(
+        stream
+            .send(&batch_of(rows(&classic())))
+            .end()
+            .next::<()>()
+            .await
+            .unwrap()
+            .is_some()
+    );
     assert_eq!(stream.next::<()>().await.unwrap(), None);
     assert!(server.wait().success());
 }
@@ -61,7 +84,9 @@ async fn open_calls_finish_after_goaway() {
 async fn a_batch_at_the_time_limit_gets_its_accepted_items_and_then_unavailable() {
     let mut server = Server::start(&["--drain-timeout", "4s"]);
     let mut call = Connection::open(&server).await.call("SolveBatch").await;
-    let message = pb::SolveBatchRequest { items: vec![item(rows(&classic())); 10_000] };
+    let message = pb::SolveBatchRequest {
+        items: vec![item(rows(&classic())); 10_000],
+    };
     // More answers than the client's window takes, so most are still in the server at the limit.
     call.send(&message).send(&message);
     server.wait_for_metric("dungeon_grids_total", |grids| grids == 20_000.0);
@@ -83,14 +108,33 @@ async fn a_batch_at_the_time_limit_gets_its_accepted_items_and_then_unavailable(
 #[tokio::test(flavor = "multi_thread")]
 async fn idle_peers_and_watches_do_not_hold_up_the_exit() {
     let mut server = Server::start(&["--drain-timeout=1h", "--handshake-timeout=1h"]);
-    let _idle = (raw(&server, b""), raw(&server, PREFACE), Connection::open(&server).await);
+    let _idle = (
+        raw(&server, b""),
+        raw(&server, PREFACE),
+        Connection::open(&server).await,
+    );
     let mut health = HealthClient::new(channel(&server).await);
-    let mut watch = health.watch(HealthCheckRequest::default()).await.unwrap().into_inner();
-    assert_eq!(watch.message().await.unwrap().unwrap().status(), ServingStatus::Serving);
+    let mut watch = health
+        .watch(HealthCheckRequest::default())
+        .await
+        .unwrap()
+        .into_inner();
+    assert_eq!(
+        watch.message().await.unwrap().unwrap().status(),
+        ServingStatus::Serving
+    );
 
     server.signal(Signal::TERM);
-    assert_eq!(watch.message().await.unwrap().unwrap().status(), ServingStatus::NotServing);
-    assert_status(&watch.message().await.unwrap_err(), Code::Unavailable, "SHUTTING_DOWN", "");
+    assert_eq!(
+        watch.message().await.unwrap().unwrap().status(),
+        ServingStatus::NotServing
+    );
+    assert_status(
+        &watch.message().await.unwrap_err(),
+        Code::Unavailable,
+        "SHUTTING_DOWN",
+        "",
+    );
     assert!(server.wait().success());
 }
 
@@ -98,7 +142,11 @@ async fn idle_peers_and_watches_do_not_hold_up_the_exit() {
 async fn a_client_that_never_reads_cannot_outlast_the_time_limit() {
     let mut server = Server::start(&["--drain-timeout=500ms", "--stall-timeout=1h"]);
     let mut call = Connection::open(&server).await.call("Solve").await;
-    call.send(&pb::SolveRequest { with_table: true, ..request(grid(uniform(500, 500))) }).end();
+    call.send(&pb::SolveRequest {
+        with_table: true,
+        ..request(grid(uniform(500, 500)))
+    })
+    .end();
     server.wait_for_metric("dungeon_grids_total", |grids| grids == 1.0);
     server.signal(Signal::TERM);
     assert!(server.wait().success());
@@ -110,12 +158,19 @@ async fn a_reply_that_is_written_but_not_yet_delivered_survives_the_drain() {
     let mut server = Server::start(&[]);
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.set_recv_buffer_size(4096).unwrap();
-    let socket = socket.connect(server.address.parse().unwrap()).await.unwrap();
+    let socket = socket
+        .connect(server.address.parse().unwrap())
+        .await
+        .unwrap();
     let (mut near, far) = tokio::io::duplex(4096);
     let (mut replies, mut requests) = socket.into_split();
     let connection = Connection::over(far, 1 << 20).await;
     let mut call = connection.call("Solve").await;
-    call.send(&pb::SolveRequest { with_table: true, ..request(grid(deadly(250, 250))) }).end();
+    call.send(&pb::SolveRequest {
+        with_table: true,
+        ..request(grid(deadly(250, 250)))
+    })
+    .end();
 
     // The link carries the request, and then nothing for longer than an idle peer is waited for.
     let (mut sent, mut received) = tokio::io::split(&mut near);
@@ -135,7 +190,10 @@ async fn a_reply_that_is_written_but_not_yet_delivered_survives_the_drain() {
         reply = call.next::<pb::SolveResponse>() => reply.unwrap().unwrap(),
         cut = async { tokio::try_join!(uploading, downloading) } => panic!("{cut:?}"),
     };
-    assert_eq!(reply.solution.unwrap().table.unwrap().needs.len(), 250 * 250);
+    assert_eq!(
+        reply.solution.unwrap().table.unwrap().needs.len(),
+        250 * 250
+    );
     drop((replies, requests));
     assert!(server.wait().success());
 }

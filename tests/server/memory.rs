@@ -20,7 +20,10 @@ pub const FULL_SIZE: usize = 16 * MIB;
 pub fn assert_within_bound(server: &Server, case: &str) {
     let (peak, bound) = (server.peak_mib(), bound_mib(server));
     println!("\n| {case} | {peak} MiB | {bound} MiB |");
-    assert!(peak <= bound, "{case}: a peak of {peak} MiB; the bound is {bound}");
+    assert!(
+        peak <= bound,
+        "{case}: a peak of {peak} MiB; the bound is {bound}"
+    );
 }
 
 fn bound_mib(server: &Server) -> u64 {
@@ -41,8 +44,17 @@ async fn sixty_four_streams_of_tiny_frames_are_never_read() {
     let server = Server::start(&[]);
     let connection = Connection::open(&server).await;
     // Each request has over 4 MiB of replies, yet all 64 fit the budget.
-    let table = pb::BatchItem { with_table: true, ..item(grid(deadly(200, 200))) };
-    let blocker = framed(0, &pb::SolveBatchRequest { items: vec![table; 44] }.encode_to_vec());
+    let table = pb::BatchItem {
+        with_table: true,
+        ..item(grid(deadly(200, 200)))
+    };
+    let blocker = framed(
+        0,
+        &pb::SolveBatchRequest {
+            items: vec![table; 44],
+        }
+        .encode_to_vec(),
+    );
     let mut calls = Vec::new();
     for _ in 0..64 {
         // Once its replies are stuck, the server leaves the frames behind them unread.
@@ -59,7 +71,11 @@ async fn sixty_four_streams_of_tiny_frames_are_never_read() {
     }
 
     let mut beside = connection.call("Solve").await;
-    let reply = beside.send(&request(rows(&classic()))).end().next::<pb::SolveResponse>().await;
+    let reply = beside
+        .send(&request(rows(&classic())))
+        .end()
+        .next::<pb::SolveResponse>()
+        .await;
     assert_eq!(reply.unwrap().unwrap().solution.unwrap().min_health, 7);
     assert_holds(&server, "64 unread streams of tiny frames").await;
     // The other calls did not have to wait for these to time out.
@@ -75,11 +91,18 @@ async fn compressed_messages_inflate_past_the_limit() {
     let bomb = gzipped(&vec![0; 8 * FULL_SIZE]);
     let attempts = (0..40).map(async |_| {
         let connection = Connection::open(&server).await;
-        let mut call = connection.call_with("SolveBatch", &[("grpc-encoding", "gzip")]).await;
+        let mut call = connection
+            .call_with("SolveBatch", &[("grpc-encoding", "gzip")])
+            .await;
         call.write(bomb.clone()).failure().await
     });
     for status in join_all(attempts).await {
-        assert_status(&status, Code::ResourceExhausted, "LIMIT_EXCEEDED", "inflates to");
+        assert_status(
+            &status,
+            Code::ResourceExhausted,
+            "LIMIT_EXCEEDED",
+            "inflates to",
+        );
     }
     assert_holds(&server, "40 messages that inflate past the limit").await;
     wait_until_idle(&server);
@@ -92,14 +115,27 @@ async fn a_full_message_of_empty_items_or_rows_is_refused_within_four_times_its_
     prost::encode_length_delimiter(empties.len(), &mut in_a_grid).unwrap();
     in_a_grid.extend(&empties);
     for (method, message, code, reason) in [
-        ("SolveBatch", empties, Code::ResourceExhausted, "LIMIT_EXCEEDED"),
+        (
+            "SolveBatch",
+            empties,
+            Code::ResourceExhausted,
+            "LIMIT_EXCEEDED",
+        ),
         ("Solve", in_a_grid, Code::InvalidArgument, "EMPTY_GRID"),
     ] {
         let server = Server::start(&[]);
         let before = server.peak_mib();
         let mut call = Connection::open(&server).await.call(method).await;
-        assert_status(&call.write(framed(0, &message)).end().failure().await, code, reason, "");
-        assert_within_bound(&server, &format!("A full `{method}` of empty items or rows"));
+        assert_status(
+            &call.write(framed(0, &message)).end().failure().await,
+            code,
+            reason,
+            "",
+        );
+        assert_within_bound(
+            &server,
+            &format!("A full `{method}` of empty items or rows"),
+        );
         assert!(server.peak_mib() - before < 4 * 16);
     }
 }
@@ -108,8 +144,17 @@ async fn a_full_message_of_empty_items_or_rows_is_refused_within_four_times_its_
 async fn an_upload_keeps_one_band_at_a_time() {
     let server = Server::start(&[]);
     let cells = uniform(100, 20_000);
-    let bands = (0..200).rev().map(|index| band(20_000, index * 100, cells.clone())).collect();
-    assert_eq!(upload(&mut connect(&server).await, bands).await.unwrap().min_health, 40_000);
+    let bands = (0..200)
+        .rev()
+        .map(|index| band(20_000, index * 100, cells.clone()))
+        .collect();
+    assert_eq!(
+        upload(&mut connect(&server).await, bands)
+            .await
+            .unwrap()
+            .min_health,
+        40_000
+    );
     assert!(server.peak_mib() < 150, "{} MiB", server.peak_mib());
 }
 
@@ -134,7 +179,11 @@ async fn a_burst_of_tiny_frames_leaves_little_behind_in_its_connection() {
         }
     }
     // 256 KiB for each of the other forty.
-    assert!(server.peak_mib() - settled <= 10, "{} MiB", server.peak_mib() - settled);
+    assert!(
+        server.peak_mib() - settled <= 10,
+        "{} MiB",
+        server.peak_mib() - settled
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -145,30 +194,54 @@ async fn calls_that_are_refused_before_their_end_leave_little_behind_in_their_co
         let connection = Connection::open(&server).await;
         for _ in 0..50 {
             let calls = (0..50).map(async |_| connection.call("Absent").await.failure().await);
-            assert!(join_all(calls).await.iter().all(|it| it.code() == Code::Unimplemented));
+            assert!(
+                join_all(calls)
+                    .await
+                    .iter()
+                    .all(|it| it.code() == Code::Unimplemented)
+            );
         }
         connections.push(connection);
         if number == 1 {
             settled = server.peak_mib();
         }
     }
-    assert!(server.peak_mib() - settled <= 8, "{} MiB", server.peak_mib() - settled);
+    assert!(
+        server.peak_mib() - settled <= 8,
+        "{} MiB",
+        server.peak_mib() - settled
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_unread_stream_of_tables_leaves_the_others_their_working_memory() {
     let server = Server::start(&["--threads", "8"]);
-    let table = pb::BatchItem { with_table: true, ..item(grid(deadly(512, 512))) };
+    let table = pb::BatchItem {
+        with_table: true,
+        ..item(grid(deadly(512, 512)))
+    };
     let connection = Connection::open(&server).await;
     let mut calls = Vec::new();
     for _ in 0..2 {
         let mut call = connection.call("SolveBatch").await;
-        call.send(&pb::SolveBatchRequest { items: vec![table.clone(); 30] }).flushed().await;
+        call.send(&pb::SolveBatchRequest {
+            items: vec![table.clone(); 30],
+        })
+        .flushed()
+        .await;
         calls.push(call);
     }
     server.wait_for_metric("dungeon_grids_total", |grids| grids >= 12.0);
-    let request = pb::SolveRequest { with_table: true, ..request(grid(uniform(512, 512))) };
-    let reply = connect(&server).await.solve(request).await.unwrap().into_inner();
+    let request = pb::SolveRequest {
+        with_table: true,
+        ..request(grid(uniform(512, 512)))
+    };
+    let reply = connect(&server)
+        .await
+        .solve(request)
+        .await
+        .unwrap()
+        .into_inner();
     assert_eq!(reply.solution.unwrap().min_health, 1024);
 }
 
@@ -176,7 +249,11 @@ async fn an_unread_stream_of_tables_leaves_the_others_their_working_memory() {
 async fn a_small_compressed_request_is_served_while_large_ones_fill_the_budget() {
     let server = Server::start(&[]);
     let connection = Connection::open(&server).await;
-    let compressed = async || connection.call_with("Solve", &[("grpc-encoding", "gzip")]).await;
+    let compressed = async || {
+        connection
+            .call_with("Solve", &[("grpc-encoding", "gzip")])
+            .await
+    };
     let mut hogs = Vec::new();
     for _ in 0..15 {
         hogs.push(compressed().await);
@@ -185,14 +262,28 @@ async fn a_small_compressed_request_is_served_while_large_ones_fill_the_budget()
     server.wait_for_metric(BUDGET_USED, |bytes| bytes > (15 * FULL_SIZE) as f64);
 
     let message = request(grid(uniform(300, 300))).encode_to_vec();
-    let reply = compressed().await.write(gzipped(&message)).end().next::<pb::SolveResponse>().await;
+    let reply = compressed()
+        .await
+        .write(gzipped(&message))
+        .end()
+        .next::<pb::SolveResponse>()
+        .await;
     assert_eq!(reply.unwrap().unwrap().solution.unwrap().min_health, 600);
 
     // gzip may come in parts, and then the size at its end is too small.
     drop(hogs);
     wait_until_idle(&server);
-    let parts = [&gzipped(&message[..80_000])[5..], &gzipped(&message[80_000..])[5..]].concat();
-    let reply = compressed().await.write(framed(1, &parts)).end().next::<pb::SolveResponse>().await;
+    let parts = [
+        &gzipped(&message[..80_000])[5..],
+        &gzipped(&message[80_000..])[5..],
+    ]
+    .concat();
+    let reply = compressed()
+        .await
+        .write(framed(1, &parts))
+        .end()
+        .next::<pb::SolveResponse>()
+        .await;
     assert_eq!(reply.unwrap().unwrap().solution.unwrap().min_health, 600);
 }
 
@@ -220,7 +311,14 @@ async fn seventy_thousand_health_checks_are_never_finished() {
         // Large frames grow the connection's buffers. The client sends them once it has the settings.
         let connection = Connection::open(&server).await;
         for message in [&request(rows(&classic())), &large] {
-            connection.call("Solve").await.send(message).end().next::<()>().await.unwrap();
+            connection
+                .call("Solve")
+                .await
+                .send(message)
+                .end()
+                .next::<()>()
+                .await
+                .unwrap();
         }
         for _ in 0..100 {
             calls.push(connection.call("/grpc.health.v1.Health/Check").await);
@@ -229,27 +327,48 @@ async fn seventy_thousand_health_checks_are_never_finished() {
     }
     let started = "grpc_server_call_started_total{grpc_method=\"grpc.health.v1.Health/Check\"}";
     server.wait_for_metric(started, |checks| checks == 70_000.0);
-    assert_within_bound(&server, "700 connections of 100 unfinished health checks, small budget");
+    assert_within_bound(
+        &server,
+        "700 connections of 100 unfinished health checks, small budget",
+    );
 }
 
 /// Makes every kind of large call at once, `rounds` times for each of `callers`.
 async fn large_calls(server: &Server, callers: usize, rounds: usize, side: u32) {
     let cells = vec![vec![-1; side as usize / 3]; side as usize / 3];
-    let routed = pb::SolveRequest { with_route: true, ..request(grid(uniform(side, side))) };
-    let stack = stack_of(side, pb::PackedGrid { rows: 1, ..uniform(side, side) });
-    let first = pb::SolveLargeRequest { with_route: true, ..band(side, 0, uniform(side, side)) };
+    let routed = pb::SolveRequest {
+        with_route: true,
+        ..request(grid(uniform(side, side)))
+    };
+    let stack = stack_of(
+        side,
+        pb::PackedGrid {
+            rows: 1,
+            ..uniform(side, side)
+        },
+    );
+    let first = pb::SolveLargeRequest {
+        with_route: true,
+        ..band(side, 0, uniform(side, side))
+    };
     let kinds = [
         ("Solve", request(grid(uniform(side, side))).encode_to_vec()),
         ("Solve", request(rows(&cells)).encode_to_vec()),
         ("Solve", routed.encode_to_vec()),
         (
             "Solve",
-            pb::SolveRequest { with_table: true, ..request(grid(deadly(400, 400))) }
-                .encode_to_vec(),
+            pb::SolveRequest {
+                with_table: true,
+                ..request(grid(deadly(400, 400)))
+            }
+            .encode_to_vec(),
         ),
         ("SolveStack", stack.encode_to_vec()),
         ("SolveLarge", first.encode_to_vec()),
-        ("SolveBatch", batch_of(grid(uniform(side * 2 / 3, side))).encode_to_vec()),
+        (
+            "SolveBatch",
+            batch_of(grid(uniform(side * 2 / 3, side))).encode_to_vec(),
+        ),
     ];
     let kinds = kinds.map(|(method, message)| (method, framed(0, &message)));
     let connection = Connection::open(server).await;
@@ -267,12 +386,20 @@ async fn large_calls(server: &Server, callers: usize, rounds: usize, side: u32) 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn many_threads_share_a_small_budget() {
-    let flags = ["--threads=16", "--memory-budget=32MiB", "--max-calls=32", "--max-connections=8"];
+    let flags = [
+        "--threads=16",
+        "--memory-budget=32MiB",
+        "--max-calls=32",
+        "--max-connections=8",
+    ];
     let server = Server::start(&flags);
     for side in [1000, 4000, 2000] {
         large_calls(&server, 24, 7, side).await;
     }
-    assert_within_bound(&server, "Large calls of every kind, 16 threads, small budget");
+    assert_within_bound(
+        &server,
+        "Large calls of every kind, 16 threads, small budget",
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -282,8 +409,10 @@ async fn a_burst_fills_the_budget_and_its_memory_is_given_back() {
     let mut upload = Connection::open(&server).await.call("SolveLarge").await;
     let cells = uniform(400, 32_000);
     for top in (1..80).rev() {
-        let band =
-            pb::SolveLargeRequest { with_route: true, ..band(32_000, top * 400, cells.clone()) };
+        let band = pb::SolveLargeRequest {
+            with_route: true,
+            ..band(32_000, top * 400, cells.clone())
+        };
         upload.send(&band).flushed().await;
     }
     for side in [2500, 4000, 3000, 4090] {
@@ -292,9 +421,13 @@ async fn a_burst_fills_the_budget_and_its_memory_is_given_back() {
     assert!(server.peak_mib() > 200);
     drop(upload);
     let start = std::time::Instant::now();
-    wait_for("the memory to be given back", || (server.resident_mib() < 128).then_some(()));
-    let case =
-        format!("Large calls of every kind, 48 calls; under 128 MiB {:.1?} later", start.elapsed());
+    wait_for("the memory to be given back", || {
+        (server.resident_mib() < 128).then_some(())
+    });
+    let case = format!(
+        "Large calls of every kind, 48 calls; under 128 MiB {:.1?} later",
+        start.elapsed()
+    );
     assert_within_bound(&server, &case);
 }
 
@@ -302,15 +435,26 @@ async fn a_burst_fills_the_budget_and_its_memory_is_given_back() {
 async fn replies_that_outlast_their_calls_are_bounded() {
     let server = Server::start(&["--max-calls=50"]);
     // Its reply is just short enough to be queued whole behind a window that is shut.
-    let table = pb::SolveRequest { with_table: true, ..request(grid(deadly(145, 145))) };
-    let socket = tokio::net::TcpStream::connect(&server.address).await.unwrap();
+    let table = pb::SolveRequest {
+        with_table: true,
+        ..request(grid(deadly(145, 145)))
+    };
+    let socket = tokio::net::TcpStream::connect(&server.address)
+        .await
+        .unwrap();
     let (connection, mut calls) = (Connection::over(socket, 10).await, Vec::new());
     for ended in [40.0, 80.0] {
         for _ in 0..40 {
-            calls.push(connection.call_with("Solve", &[("grpc-timeout", "3S")]).await);
+            calls.push(
+                connection
+                    .call_with("Solve", &[("grpc-timeout", "3S")])
+                    .await,
+            );
             calls.last_mut().unwrap().send(&table).end();
         }
-        server.wait_for_metric(&calls_ended("Solve", "DEADLINE_EXCEEDED"), |calls| calls == ended);
+        server.wait_for_metric(&calls_ended("Solve", "DEADLINE_EXCEEDED"), |calls| {
+            calls == ended
+        });
     }
     // 64 may wait without a slot. The others keep theirs, and so can be evicted.
     server.wait_for_metric(OPEN_CALLS, |calls| calls == 16.0);

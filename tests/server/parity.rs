@@ -18,7 +18,10 @@ const LIMITS: Limits = Limits::DEFAULTS;
 /// Reads `bytes` as each kind of request, both ways, and returns how many good grids they held as a
 /// `SolveRequest` and as a stack.
 pub fn assert_agrees_with_prost(bytes: &[u8]) -> [usize; 2] {
-    assert_eq!(decode::info_request(bytes).is_ok(), pb::GetInfoRequest::decode(bytes).is_ok());
+    assert_eq!(
+        decode::info_request(bytes).is_ok(),
+        pb::GetInfoRequest::decode(bytes).is_ok()
+    );
 
     let ours = Item::solve_request(bytes).ok().map(|item| read_item(&item));
     let stock = pb::SolveRequest::decode(bytes).ok();
@@ -27,26 +30,46 @@ pub fn assert_agrees_with_prost(bytes: &[u8]) -> [usize; 2] {
 
     let mut items = BatchItems::new(bytes);
     let items = std::iter::from_fn(|| items.next_item().transpose());
-    let ours = items.map(|item| Some(read_item(&item.ok()?))).collect::<Option<Vec<_>>>();
+    let ours = items
+        .map(|item| Some(read_item(&item.ok()?)))
+        .collect::<Option<Vec<_>>>();
     let stock = pb::SolveBatchRequest::decode(bytes).ok().map(|batch| {
         let items = batch.items.into_iter();
-        items.map(|it| expect_item(it.id, it.grid, it.with_route, it.with_table)).collect()
+        items
+            .map(|it| expect_item(it.id, it.grid, it.with_route, it.with_table))
+            .collect()
     });
     assert_eq!(ours, stock);
 
-    let ours = StackRequest::decode(bytes).ok().map(|stack| read_stack(&stack));
+    let ours = StackRequest::decode(bytes)
+        .ok()
+        .map(|stack| read_stack(&stack));
     let stacked = pb::SolveStackRequest::decode(bytes).ok().map(expect_stack);
     assert_eq!(ours, stacked);
 
-    let ours = (BandRequest::decode(bytes).ok())
-        .map(|it| (it.total_rows as u32, it.first_row as u32, it.with_route, read(it.band.grid())));
+    let ours = (BandRequest::decode(bytes).ok()).map(|it| {
+        (
+            it.total_rows as u32,
+            it.first_row as u32,
+            it.with_route,
+            read(it.band.grid()),
+        )
+    });
     let stock = pb::SolveLargeRequest::decode(bytes).ok().map(|it| {
-        (it.total_rows, it.first_row, it.with_route, expect_packed(it.band.unwrap_or_default()))
+        (
+            it.total_rows,
+            it.first_row,
+            it.with_route,
+            expect_packed(it.band.unwrap_or_default()),
+        )
     });
     assert_eq!(ours, stock);
 
     let solved = solved.map_or(0, |(_, meaning, _)| usize::from(meaning.is_ok()));
-    [solved, stacked.flatten().map_or(0, |(grids, _)| grids.len())]
+    [
+        solved,
+        stacked.flatten().map_or(0, |(grids, _)| grids.len()),
+    ]
 }
 
 /// The grids and `with_route` of a stack that is accepted.
@@ -56,7 +79,12 @@ fn read_stack(stack: &StackRequest<'_>) -> StackMeaning {
     let plan = stack.plan(&LIMITS).ok()?;
     let grids: Vec<_> = stack.grids(plan).map(|grid| read(Ok(grid))).collect();
     if let Some(parts) = stack.stacks(plan, 9) {
-        assert!(parts.flat_map(|part| part.grids()).map(|grid| read(Ok(grid))).eq(grids.clone()));
+        assert!(
+            parts
+                .flat_map(|part| part.grids())
+                .map(|grid| read(Ok(grid)))
+                .eq(grids.clone())
+        );
     }
     Some((grids, stack.with_route))
 }
@@ -76,7 +104,13 @@ fn expect_stack(stack: pb::SolveStackRequest) -> StackMeaning {
     for (rows, cols) in shapes {
         let bytes = (rows as usize * cols as usize).saturating_mul(*size);
         let cells = (bytes <= all.cells.len()).then(|| all.cells.split_to(bytes))?;
-        grids.push(Ok(expect_packed(pb::PackedGrid { rows, cols, cells, ..all }).ok()?));
+        grids.push(Ok(expect_packed(pb::PackedGrid {
+            rows,
+            cols,
+            cells,
+            ..all
+        })
+        .ok()?));
     }
     all.cells.is_empty().then_some((grids, stack.with_route))
 }
@@ -110,7 +144,12 @@ fn expect_item(
         _ if id.len() as u64 > LIMITS.max_id_bytes => Err("LIMIT_EXCEEDED"),
         Some(_) if !rows.is_empty() => Err("TWO_GRID_FORMS"),
         Some(packed) => expect_packed(packed),
-        None if rows.iter().any(|row| row.cells.len() != rows[0].cells.len()) => Err("RAGGED_GRID"),
+        None if rows
+            .iter()
+            .any(|row| row.cells.len() != rows[0].cells.len()) =>
+        {
+            Err("RAGGED_GRID")
+        }
         None if rows.iter().all(|row| row.cells.is_empty()) => Err("EMPTY_GRID"),
         None => Ok(rows.into_iter().map(|row| row.cells).collect()),
     };
@@ -129,5 +168,9 @@ fn expect_packed(packed: pb::PackedGrid) -> Meaning {
         return Err("SIZE_MISMATCH");
     }
     let cell = |mut bytes: &[u8]| prost::bytes::Buf::get_int_le(&mut bytes, size) as i32;
-    Ok(packed.cells.chunks(cols * size).map(|row| row.chunks(size).map(cell).collect()).collect())
+    Ok(packed
+        .cells
+        .chunks(cols * size)
+        .map(|row| row.chunks(size).map(cell).collect())
+        .collect())
 }

@@ -20,8 +20,14 @@ use crate::{
 fn after(setup: &str, flags: &[&str]) -> Server {
     let server = Server::command();
     let mut shell = Command::new("/bin/sh");
-    shell.envs(server.get_envs().map(|(name, value)| (name, value.unwrap())));
-    shell.args(["-c", &format!("{setup}; exec \"$0\" \"$@\"")]).arg(server.get_program());
+    shell.envs(
+        server
+            .get_envs()
+            .map(|(name, value)| (name, value.unwrap())),
+    );
+    shell
+        .args(["-c", &format!("{setup}; exec \"$0\" \"$@\"")])
+        .arg(server.get_program());
     Server::spawn(shell.args(flags))
 }
 
@@ -30,14 +36,26 @@ async fn a_log_that_nobody_reads_blocks_no_call_probe_or_exit() {
     for (signals, code) in [(&[Signal::TERM][..], 0), (&[Signal::TERM, Signal::INT], 1)] {
         let (log, writer) = std::io::pipe().unwrap();
         let mut command = Server::command();
-        command.arg(["--drain-delay=0s", "--drain-delay=1h"][code]).stdin(Stdio::null());
+        command
+            .arg(["--drain-delay=0s", "--drain-delay=1h"][code])
+            .stdin(Stdio::null());
         command.env("RUST_LOG", "dungeon_solver=debug");
-        let mut child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        let mut child = command
+            .stdout(writer.try_clone().unwrap())
+            .stderr(writer)
+            .spawn()
+            .unwrap();
         let mut lines = BufReader::new(log).lines().map(Result::unwrap);
         let [first, second] = [(); 2].map(|()| lines.next().unwrap());
         let value = |field| {
             let both = format!("{first} {second} ");
-            both.split_once(field).unwrap().1.split(' ').next().unwrap().to_owned()
+            both.split_once(field)
+                .unwrap()
+                .1
+                .split(' ')
+                .next()
+                .unwrap()
+                .to_owned()
         };
 
         let channel = Channel::from_shared(format!("http://{}", value(" address="))).unwrap();
@@ -50,8 +68,9 @@ async fn a_log_that_nobody_reads_blocks_no_call_probe_or_exit() {
         let page = |path| crate::common::admin(&value("admin_address="), path);
         assert_eq!(page("/livez").0, 200);
         let (_, metrics) = page("/metrics");
-        let dropped =
-            metrics.lines().find_map(|it| it.strip_prefix("dungeon_log_lines_dropped_total "));
+        let dropped = metrics
+            .lines()
+            .find_map(|it| it.strip_prefix("dungeon_log_lines_dropped_total "));
         assert!(dropped.unwrap().parse::<u32>().unwrap() > 1000);
 
         drop(client);
@@ -61,7 +80,10 @@ async fn a_log_that_nobody_reads_blocks_no_call_probe_or_exit() {
                 wait_for("the drain", || (page("/readyz").0 == 503).then_some(()));
             }
         }
-        assert_eq!(wait_for("the exit", || child.try_wait().unwrap()).code(), Some(code as i32));
+        assert_eq!(
+            wait_for("the exit", || child.try_wait().unwrap()).code(),
+            Some(code as i32)
+        );
     }
 }
 
@@ -106,8 +128,9 @@ async fn a_full_server_answers_its_probes_whatever_its_descriptor_limit() {
 #[test]
 fn idle_connections_to_the_admin_port_are_bounded_and_keep_no_probe_out() {
     let server = after("ulimit -n 100", &["--max-connections=10"]);
-    let mut crowd: Vec<_> =
-        (0..200).map(|_| TcpStream::connect(server.admin_address()).unwrap()).collect();
+    let mut crowd: Vec<_> = (0..200)
+        .map(|_| TcpStream::connect(server.admin_address()).unwrap())
+        .collect();
     assert_eq!(server.admin("/livez").0, 200);
     assert!(!server.logs().contains("cannot accept"));
 

@@ -32,19 +32,27 @@ async fn retry(server: &Server, case: &str, call: impl AsyncFn(Client) -> Result
         let pushback = pushback.map_or(250, |ms| ms.to_str().unwrap().parse().unwrap());
         sleep(Duration::from_millis(pushback)).await;
     }
-    assert_within_bound(server, &format!("{case}; served in {:.1?}", start.elapsed()));
+    assert_within_bound(
+        server,
+        &format!("{case}; served in {:.1?}", start.elapsed()),
+    );
 }
 
 async fn retry_solve(server: &Server, case: &str, side: u32) {
     retry(server, case, async |mut client| {
-        assert_eq!(solve(&mut client, grid(uniform(side, side))).await?, 2 * i64::from(side));
+        assert_eq!(
+            solve(&mut client, grid(uniform(side, side))).await?,
+            2 * i64::from(side)
+        );
         Ok(())
     })
     .await;
 }
 
 fn reclaimed(server: &Server, cause: &str) -> f64 {
-    server.metric(&format!("dungeon_reclaimed_total{{cause=\"{cause}\"}}")).unwrap()
+    server
+        .metric(&format!("dungeon_reclaimed_total{{cause=\"{cause}\"}}"))
+        .unwrap()
 }
 
 /// Opens calls, each with some first bytes, fifty to a connection.
@@ -67,7 +75,9 @@ async fn trickling(calls: &mut [Call], bytes: impl Fn() -> Bytes, victim: impl F
         loop {
             ticks.tick().await;
             let bytes = bytes();
-            calls.iter_mut().for_each(|call| _ = call.write(bytes.clone()));
+            calls
+                .iter_mut()
+                .for_each(|call| _ = call.write(bytes.clone()));
         }
     };
     tokio::select! { () = trickle => {}, _ = victim => {} }
@@ -76,7 +86,12 @@ async fn trickling(calls: &mut [Call], bytes: impl Fn() -> Bytes, victim: impl F
 async fn assert_one_was_evicted(calls: &mut [Call], limit: &str) -> usize {
     let (status, index, _) =
         select_all(calls.iter_mut().map(|call| Box::pin(call.failure()))).await;
-    assert_status(&status, Code::DeadlineExceeded, "STALLED", "send what is unanswered again");
+    assert_status(
+        &status,
+        Code::DeadlineExceeded,
+        "STALLED",
+        "send what is unanswered again",
+    );
     assert_metadata(&status, &format!("limit={limit}"));
     index
 }
@@ -119,13 +134,22 @@ async fn a_large_grid_whose_bands_trickle() {
         with_route: true,
         ..band(rows, rows - 1, uniform(1, 30_000))
     };
-    let mut calls = open(&server, "SolveLarge", [framed(0, &first(30_000).encode_to_vec())]).await;
+    let mut calls = open(
+        &server,
+        "SolveLarge",
+        [framed(0, &first(30_000).encode_to_vec())],
+    )
+    .await;
     server.wait_for_metric(BUDGET_USED, |bytes| bytes > (100 * MIB) as f64);
     calls[0].write(prefix(0, 60_000));
 
     let victim = retry(&server, "A trickling `SolveLarge`", async |mut client| {
         let status = upload(&mut client, vec![first(30_000)]).await.unwrap_err();
-        if status.message().contains("missing") { Ok(()) } else { Err(status) }
+        if status.message().contains("missing") {
+            Ok(())
+        } else {
+            Err(status)
+        }
     });
     trickling(&mut calls, || vec![0].into(), victim).await;
     assert_one_was_evicted(&mut calls, "memory_budget").await;
@@ -134,7 +158,10 @@ async fn a_large_grid_whose_bands_trickle() {
 #[tokio::test(flavor = "multi_thread")]
 async fn tables_that_are_not_read() {
     let server = Server::start(&[]);
-    let table = |rows| pb::SolveRequest { with_table: true, ..request(grid(deadly(rows, 512))) };
+    let table = |rows| pb::SolveRequest {
+        with_table: true,
+        ..request(grid(deadly(rows, 512)))
+    };
     let (unread, table) = (table(256), table(512));
     // Some 200 calls are needed, and a connection carries 100.
     let connections = join_all([&server; 3].map(Connection::open)).await;
@@ -142,7 +169,13 @@ async fn tables_that_are_not_read() {
     let mut calls = Vec::new();
     while server.metric(BUDGET_USED).unwrap() < (77 * MIB) as f64 {
         calls.push(connections[calls.len() % 3].call("Solve").await);
-        calls.last_mut().unwrap().send(&unread).end().started().await;
+        calls
+            .last_mut()
+            .unwrap()
+            .send(&unread)
+            .end()
+            .started()
+            .await;
     }
     retry(&server, "Tables that are never read", async |mut client| {
         client.solve(table.clone()).await.map(drop)
@@ -162,8 +195,20 @@ async fn streams_that_are_opened_and_forgotten() {
     let message = framed(0, &batch_of(rows(&classic())).encode_to_vec());
     let victim = retry_solve(&server, "512 forgotten streams", 3);
     join_all(calls.iter_mut().map(Call::started)).await;
-    assert!(in_use.write(message.clone()).next::<()>().await.unwrap().is_some());
-    trickling(std::slice::from_mut(&mut in_use), || message.clone(), victim).await;
+    assert!(
+        in_use
+            .write(message.clone())
+            .next::<()>()
+            .await
+            .unwrap()
+            .is_some()
+    );
+    trickling(
+        std::slice::from_mut(&mut in_use),
+        || message.clone(),
+        victim,
+    )
+    .await;
     assert_one_was_evicted(&mut calls, "max_calls").await;
     assert_eq!(reclaimed(&server, "max_calls"), 1.0);
     in_use.end();
@@ -177,7 +222,10 @@ async fn connections_that_are_idle() {
     let mut oldest = raw(&server, PREFACE);
     // Its part of the handshake is over once the server has acknowledged the settings.
     let mut greeting = Vec::new();
-    while !greeting.windows(9).any(|frame| frame == [0, 0, 0, 4, 1, 0, 0, 0, 0]) {
+    while !greeting
+        .windows(9)
+        .any(|frame| frame == [0, 0, 0, 4, 1, 0, 0, 0, 0])
+    {
         let mut bytes = [0; 100];
         let length = oldest.read(&mut bytes).unwrap();
         greeting.extend(&bytes[..length]);
@@ -208,7 +256,10 @@ async fn streams_that_keep_the_budget_busy() {
         retry_solve(&server, "64 busy streams of 8 MB grids", 1050).await;
     }
     for reply in join_all(calls.iter_mut().map(Call::next::<pb::SolveBatchResponse>)).await {
-        assert_eq!(solution(&reply.unwrap().unwrap().results[0]).min_health, 5656);
+        assert_eq!(
+            solution(&reply.unwrap().unwrap().results[0]).min_health,
+            5656
+        );
     }
 }
 
@@ -246,7 +297,13 @@ async fn with_room_to_spare_an_idle_or_slow_call_is_left_alone() {
     trickling(&mut slow, || vec![0].into(), wait_out_a_stall(&server)).await;
     server.wait_for_metric(OPEN_CALLS, |calls| calls == 2.0);
     assert_serves(&server).await;
-    assert!(idle.send(&batch_of(rows(&classic()))).next::<()>().await.unwrap().is_some());
+    assert!(
+        idle.send(&batch_of(rows(&classic())))
+            .next::<()>()
+            .await
+            .unwrap()
+            .is_some()
+    );
     assert_eq!(server.metric(BUDGET_USED), Some(MIB as f64));
 }
 
@@ -260,10 +317,20 @@ async fn health_checks_and_watches_that_are_left_open() {
         watches.last_mut().unwrap().send(&()).end().started().await;
     }
     let start = Instant::now();
-    while let Err(status) =
-        connection.call("/grpc.health.v1.Health/Watch").await.send(&()).end().next::<()>().await
+    while let Err(status) = connection
+        .call("/grpc.health.v1.Health/Watch")
+        .await
+        .send(&())
+        .end()
+        .next::<()>()
+        .await
     {
-        assert_status(&status, Code::Unavailable, "OVERLOADED", "--max-connections");
+        assert_status(
+            &status,
+            Code::Unavailable,
+            "OVERLOADED",
+            "--max-connections",
+        );
         assert!(start.elapsed() < PATIENCE, "no watch was evicted");
         sleep(Duration::from_millis(250)).await;
     }
@@ -275,10 +342,21 @@ async fn health_checks_and_watches_that_are_left_open() {
     let mut checks = Vec::new();
     for connection in [&connection, &other].repeat(60) {
         checks.push(connection.call("/grpc.health.v1.Health/Check").await);
-        assert!(other.call("GetInfo").await.send(&()).end().next::<()>().await.is_ok());
+        assert!(
+            other
+                .call("GetInfo")
+                .await
+                .send(&())
+                .end()
+                .next::<()>()
+                .await
+                .is_ok()
+        );
     }
-    server
-        .wait_for_metric("dungeon_reclaimed_total{cause=\"health_checks\"}", |count| count == 17.0);
+    server.wait_for_metric(
+        "dungeon_reclaimed_total{cause=\"health_checks\"}",
+        |count| count == 17.0,
+    );
     let mut check = other.call("/grpc.health.v1.Health/Check").await;
     assert!(check.send(&()).end().next::<()>().await.unwrap().is_some());
 }

@@ -82,10 +82,17 @@ impl Careless {
     }
 
     fn call(self) -> Option<(&'static str, Bytes)> {
-        let table = pb::BatchItem { with_table: true, ..item(grid(deadly(150, 150))) };
-        let tables = pb::SolveBatchRequest { items: vec![table; 12] };
-        let first_band =
-            pb::SolveLargeRequest { with_route: true, ..band(1500, 1499, uniform(1, 1500)) };
+        let table = pb::BatchItem {
+            with_table: true,
+            ..item(grid(deadly(150, 150)))
+        };
+        let tables = pb::SolveBatchRequest {
+            items: vec![table; 12],
+        };
+        let first_band = pb::SolveLargeRequest {
+            with_route: true,
+            ..band(1500, 1499, uniform(1, 1500))
+        };
         match self {
             Self::IdleConnections => None,
             Self::IdleStreams => Some(("SolveBatch", Bytes::new())),
@@ -123,8 +130,13 @@ impl Job {
         let side = rng.choice([3, 300, 700]).unwrap();
         let jobs = [
             Self::Solve { side },
-            Self::Batch { side, messages: rng.usize(1..30) },
-            Self::Upload { side: rng.u32(900..1500) },
+            Self::Batch {
+                side,
+                messages: rng.usize(1..30),
+            },
+            Self::Upload {
+                side: rng.u32(900..1500),
+            },
         ];
         rng.choice(jobs).unwrap()
     }
@@ -136,9 +148,15 @@ impl Job {
         while let Err(status) = self.attempt(&mut client).await {
             let reason = status.get_details_error_info().map(|info| info.reason);
             let may_retry = reason.is_none_or(|it| it == "STALLED");
-            assert!(may_retry || status.code() == Code::Unavailable, "{self:?}: {status:?}");
+            assert!(
+                may_retry || status.code() == Code::Unavailable,
+                "{self:?}: {status:?}"
+            );
             let pushback = status.metadata().get("grpc-retry-pushback-ms");
-            sleep(millis(pushback.map_or(100, |ms| ms.to_str().unwrap().parse().unwrap()))).await;
+            sleep(millis(
+                pushback.map_or(100, |ms| ms.to_str().unwrap().parse().unwrap()),
+            ))
+            .await;
         }
         start.elapsed()
     }
@@ -146,7 +164,10 @@ impl Job {
     async fn attempt(&mut self, client: &mut Client) -> Result<(), Status> {
         match self {
             &mut Self::Solve { side } => {
-                assert_eq!(solve(client, grid(uniform(side, side))).await?, 2 * i64::from(side));
+                assert_eq!(
+                    solve(client, grid(uniform(side, side))).await?,
+                    2 * i64::from(side)
+                );
             }
             Self::Batch { side, messages } => {
                 let requests =
@@ -159,11 +180,17 @@ impl Job {
                 assert_eq!(*messages, 0);
             }
             &mut Self::Upload { side } => {
-                let bands = (0..side).step_by(300).rev().map(|top| pb::SolveLargeRequest {
-                    with_route: true,
-                    ..band(side, top, uniform(300.min(side - top), side))
-                });
-                assert_eq!(upload(client, bands.collect()).await?.min_health, 2 * i64::from(side));
+                let bands = (0..side)
+                    .step_by(300)
+                    .rev()
+                    .map(|top| pb::SolveLargeRequest {
+                        with_route: true,
+                        ..band(side, top, uniform(300.min(side - top), side))
+                    });
+                assert_eq!(
+                    upload(client, bands.collect()).await?.min_health,
+                    2 * i64::from(side)
+                );
             }
         }
         Ok(())
@@ -176,7 +203,10 @@ fn millis(millis: u64) -> Duration {
 
 fn total(metrics: &Registry, name: &str) -> f64 {
     let families = metrics.gather();
-    let family = families.iter().find(|family| family.name() == name).unwrap();
+    let family = families
+        .iter()
+        .find(|family| family.name() == name)
+        .unwrap();
     family
         .get_metric()
         .iter()
@@ -208,8 +238,11 @@ async fn simulate(
     }
     let (mut good, open) = (JoinSet::new(), Arc::new(()));
     for job in jobs {
-        let (socket, delay, open) =
-            (socket.clone(), spread.mul_f64(rng.f64()), Arc::downgrade(&open));
+        let (socket, delay, open) = (
+            socket.clone(),
+            spread.mul_f64(rng.f64()),
+            Arc::downgrade(&open),
+        );
         good.spawn(async move {
             sleep(delay).await;
             let _open = open.upgrade();
@@ -242,7 +275,9 @@ async fn simulate(
             sleep(millis(1)).await;
         }
     };
-    timeout(LONGEST_JOB, emptied).await.expect("something was not given back");
+    timeout(LONGEST_JOB, emptied)
+        .await
+        .expect("something was not given back");
     (slowest, standstill)
 }
 
@@ -253,7 +288,12 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
 
 fn on_a_paused_clock<T>(simulation: impl Future<Output = T>) -> T {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_all().start_paused(true).build().unwrap().block_on(simulation)
+    runtime
+        .enable_all()
+        .start_paused(true)
+        .build()
+        .unwrap()
+        .block_on(simulation)
 }
 
 #[test]
@@ -262,10 +302,16 @@ fn every_good_caller_finishes_beside_crowds_that_come_straight_back() {
         let mut rng = Rng::with_seed(seed);
         // Each kind alone, and then two at a time.
         let mut crowds = vec![Careless::ALL[seed as usize % 6]];
-        crowds.extend(rng.choice(Careless::ALL).filter(|kind| seed >= 6 && *kind != crowds[0]));
+        crowds.extend(
+            rng.choice(Careless::ALL)
+                .filter(|kind| seed >= 6 && *kind != crowds[0]),
+        );
         let jobs = (0..8).map(|_| Job::pick(&mut rng)).collect();
         let (_, standstill) = on_a_paused_clock(simulate(seed, &crowds, jobs, millis(6000)));
-        assert!(standstill <= LONGEST_STANDSTILL, "seed {seed}: {standstill:?}");
+        assert!(
+            standstill <= LONGEST_STANDSTILL,
+            "seed {seed}: {standstill:?}"
+        );
     }
 }
 
@@ -277,6 +323,9 @@ fn good_callers_alone_never_wait_for_each_other_with_nothing_being_done() {
         let mut jobs = vec![Job::Upload { side: 1500 }; 16];
         jobs.extend((0..2 * (seed % 4)).map(|_| Job::pick(&mut rng)));
         let (slowest, standstill) = on_a_paused_clock(simulate(seed, &[], jobs, Duration::ZERO));
-        assert!(standstill < millis(1000) && slowest < millis(10_000), "seed {seed}");
+        assert!(
+            standstill < millis(1000) && slowest < millis(10_000),
+            "seed {seed}"
+        );
     }
 }

@@ -18,8 +18,17 @@ async fn assert_answers_at_once(call: &mut Call, side: u32) {
 
 /// Asks for far more in replies than the server will hold.
 fn flood(call: &mut Call) {
-    let table = pb::BatchItem { with_table: true, ..item(grid(uniform(100, 100))) };
-    let message = framed(0, &pb::SolveBatchRequest { items: vec![table; 100] }.encode_to_vec());
+    let table = pb::BatchItem {
+        with_table: true,
+        ..item(grid(uniform(100, 100)))
+    };
+    let message = framed(
+        0,
+        &pb::SolveBatchRequest {
+            items: vec![table; 100],
+        }
+        .encode_to_vec(),
+    );
     for _ in 0..20 {
         call.write(message.clone());
     }
@@ -98,12 +107,22 @@ async fn a_client_that_never_reads_is_stalled_and_its_memory_freed() {
     let mut stream = connection.call("SolveBatch").await;
     flood(&mut stream);
     let mut unary = connection.call("Solve").await;
-    unary.send(&pb::SolveRequest { with_table: true, ..request(grid(uniform(500, 500))) }).end();
+    unary
+        .send(&pb::SolveRequest {
+            with_table: true,
+            ..request(grid(uniform(500, 500)))
+        })
+        .end();
 
     server.wait_for_metric("dungeon_grids_total", |grids| grids > 1.0);
     wait_until_idle(&server);
     for mut call in [stream, unary] {
-        assert_status(&call.failure().await, Code::DeadlineExceeded, "STALLED", "read nothing");
+        assert_status(
+            &call.failure().await,
+            Code::DeadlineExceeded,
+            "STALLED",
+            "read nothing",
+        );
     }
 }
 
@@ -119,7 +138,12 @@ async fn a_client_that_stops_sending_is_stalled() {
         ("SolveLarge", first_band),
     ] {
         let status = connection.call(method).await.write(sent).failure().await;
-        assert_status(&status, Code::DeadlineExceeded, "STALLED", "--stall-timeout");
+        assert_status(
+            &status,
+            Code::DeadlineExceeded,
+            "STALLED",
+            "--stall-timeout",
+        );
     }
     wait_until_idle(&server);
 }

@@ -29,20 +29,30 @@ fn secure(server: &Server, trusted: &Authority, identity: Option<&Identity>) -> 
 }
 
 async fn is_served(mut client: Client) -> bool {
-    solve(&mut client, rows(&classic())).await.is_ok_and(|health| health == 7)
+    solve(&mut client, rows(&classic()))
+        .await
+        .is_ok_and(|health| health == 7)
 }
 
 #[tokio::test]
 async fn mutual_tls_admits_only_its_authoritys_clients() {
     let (ours, theirs) = (Authority::new("ours"), Authority::new("theirs"));
     let Identity { cert, key } = ours.issue("server");
-    let server =
-        Server::start(&["--tls-cert", &cert, "--tls-key", &key, "--tls-client-ca", &ours.cert]);
+    let server = Server::start(&[
+        "--tls-cert",
+        &cert,
+        "--tls-key",
+        &key,
+        "--tls-client-ca",
+        &ours.cert,
+    ]);
 
     assert!(!is_served(secure(&server, &ours, None)).await);
     wait_for_fault(&server, "tls_handshake", "no certificates");
     assert!(!is_served(secure(&server, &ours, Some(&theirs.issue("stranger")))).await);
-    let plain = Channel::from_shared(format!("http://{}", server.address)).unwrap().connect_lazy();
+    let plain = Channel::from_shared(format!("http://{}", server.address))
+        .unwrap()
+        .connect_lazy();
     assert!(!is_served(Client::new(plain)).await);
     assert!(is_served(secure(&server, &ours, Some(&ours.issue("client")))).await);
 }
@@ -52,8 +62,20 @@ async fn a_client_is_named_by_its_certificate_until_that_is_revoked() {
     let ours = Authority::new("ours");
     let (Identity { cert, key }, list) = (ours.issue("server"), ours.revoke(&[]));
     let mut command = Server::command();
-    command.args(["--tls-cert", &cert, "--tls-key", &key, "--tls-client-ca", &ours.cert]);
-    command.args(["--tls-client-crl", &list, "--log-format=json", "--slow-call=0s"]);
+    command.args([
+        "--tls-cert",
+        &cert,
+        "--tls-key",
+        &key,
+        "--tls-client-ca",
+        &ours.cert,
+    ]);
+    command.args([
+        "--tls-client-crl",
+        &list,
+        "--log-format=json",
+        "--slow-call=0s",
+    ]);
     let server = Server::spawn(&mut command);
 
     let uri = SanType::URI("spiffe://mesh/jobs".try_into().unwrap());
@@ -65,7 +87,9 @@ async fn a_client_is_named_by_its_certificate_until_that_is_revoked() {
         (3, vec![], "night job"),
     ] {
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "night job");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "night job");
         (params.serial_number, params.subject_alt_names) = (Some(serial.into()), names);
         clients.push(ours.issue_with(&format!("client-{serial}"), params));
         assert!(is_served(secure(&server, &ours, clients.last())).await);
@@ -86,7 +110,9 @@ struct Revoker {
 }
 
 fn distribution_point(scope: &str) -> CrlDistributionPoint {
-    CrlDistributionPoint { uris: vec![format!("urn:example:{scope}")] }
+    CrlDistributionPoint {
+        uris: vec![format!("urn:example:{scope}")],
+    }
 }
 
 impl Revoker {
@@ -95,7 +121,10 @@ impl Revoker {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, name);
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        Self { issuer, folder: tempfile::tempdir().unwrap() }
+        Self {
+            issuer,
+            folder: tempfile::tempdir().unwrap(),
+        }
     }
 
     fn write(&self, name: &str, pem: &str) -> String {
@@ -140,21 +169,42 @@ fn checking(server: &Identity, revokers: &[&Revoker], lists: &[String]) -> Comma
     let authorities: String = revokers.iter().map(|it| it.issuer.pem()).collect();
     let mut command = Server::command();
     command.args(["--tls-cert", &server.cert, "--tls-key", &server.key]);
-    command.args(["--tls-client-ca", &revokers[0].write("ca.crt", &authorities)]);
-    command.args(["--tls-client-crl", &revokers[0].write("revoked.crl", &lists.concat())]);
+    command.args([
+        "--tls-client-ca",
+        &revokers[0].write("ca.crt", &authorities),
+    ]);
+    command.args([
+        "--tls-client-crl",
+        &revokers[0].write("revoked.crl", &lists.concat()),
+    ]);
     command
 }
 
 #[tokio::test]
 async fn the_newest_list_of_each_authority_and_scope_counts_wherever_it_stands() {
-    let (servers, a, b) = (Authority::new("servers"), Revoker::new("a"), Revoker::new("b"));
+    let (servers, a, b) = (
+        Authority::new("servers"),
+        Revoker::new("a"),
+        Revoker::new("b"),
+    );
     let identity = servers.issue("server");
-    let clients = [a.client(1, "x"), a.client(2, "x"), a.client(3, "y"), b.client(1, "x")];
+    let clients = [
+        a.client(1, "x"),
+        a.client(2, "x"),
+        a.client(3, "y"),
+        b.client(1, "x"),
+    ];
     let others = [a.list(2030, 1, Some("y"), &[3]), b.list(2010, 7, None, &[])];
     // The lists differ in date, in the form of their dates, and in number alone.
-    for (old, new) in [((2020, 5), (2021, 6)), ((2049, 5), (2050, 6)), ((2020, 255), (2020, 256))] {
-        let (old, new) =
-            (a.list(old.0, old.1, Some("x"), &[1]), a.list(new.0, new.1, Some("x"), &[2]));
+    for (old, new) in [
+        ((2020, 5), (2021, 6)),
+        ((2049, 5), (2050, 6)),
+        ((2020, 255), (2020, 256)),
+    ] {
+        let (old, new) = (
+            a.list(old.0, old.1, Some("x"), &[1]),
+            a.list(new.0, new.1, Some("x"), &[2]),
+        );
         let mut lists = [&[old][..], &others, &[new]].concat();
         for _ in 0..2 {
             let server = Server::spawn(&mut checking(&identity, &[&a, &b], &lists));
@@ -174,8 +224,12 @@ async fn a_list_appended_to_the_file_revokes_a_client_of_a_running_server() {
     let server = Server::spawn(&mut checking(&servers.issue("server"), &[&ours], &lists));
     assert!(is_served(secure(&server, &servers, Some(&client))).await);
 
-    let file = fs::File::options().append(true).open(ours.folder.path().join("revoked.crl"));
-    file.unwrap().write_all(ours.list(2020, 2, None, &[1]).as_bytes()).unwrap();
+    let file = fs::File::options()
+        .append(true)
+        .open(ours.folder.path().join("revoked.crl"));
+    file.unwrap()
+        .write_all(ours.list(2020, 2, None, &[1]).as_bytes())
+        .unwrap();
     server.log_line("reloaded");
     assert!(!is_served(secure(&server, &servers, Some(&client))).await);
 }
@@ -185,15 +239,25 @@ async fn the_grace_cuts_off_a_revoked_client_with_an_open_stream() {
     let (servers, ours) = (Authority::new("servers"), Revoker::new("ours"));
     let (client, lists) = (ours.client(1, "x"), [ours.list(2020, 1, None, &[])]);
     let mut command = checking(&servers.issue("server"), &[&ours], &lists);
-    command.args(["--max-connection-age=2s", "--max-connection-age-grace=100ms"]);
+    command.args([
+        "--max-connection-age=2s",
+        "--max-connection-age-grace=100ms",
+    ]);
     let server = Server::spawn(&mut command);
     let mut client = secure(&server, &servers, Some(&client));
     let (_items, outgoing) = tokio::sync::mpsc::channel::<pb::SolveBatchRequest>(1);
-    let mut replies = client.solve_batch(ReceiverStream::new(outgoing)).await.unwrap().into_inner();
+    let mut replies = client
+        .solve_batch(ReceiverStream::new(outgoing))
+        .await
+        .unwrap()
+        .into_inner();
 
     ours.write("revoked.crl", &ours.list(2020, 2, None, &[1]));
     server.log_line("reloaded");
-    let cut = tokio::time::timeout(PATIENCE, replies.message()).await.unwrap().unwrap_err();
+    let cut = tokio::time::timeout(PATIENCE, replies.message())
+        .await
+        .unwrap()
+        .unwrap_err();
     assert_status(&cut, tonic::Code::Unavailable, "SHUTTING_DOWN", "");
     assert!(!is_served(client).await);
 }
@@ -201,10 +265,18 @@ async fn the_grace_cuts_off_a_revoked_client_with_an_open_stream() {
 #[test]
 fn lists_whose_dates_and_numbers_disagree_are_refused() {
     let (servers, ours) = (Authority::new("servers"), Revoker::new("ours"));
-    let lists = [ours.list(2021, 1, None, &[]), ours.list(2020, 2, None, &[1])];
-    let output = checking(&servers.issue("server"), &[&ours], &lists).output().unwrap();
+    let lists = [
+        ours.list(2021, 1, None, &[]),
+        ours.list(2020, 2, None, &[1]),
+    ];
+    let output = checking(&servers.issue("server"), &[&ours], &lists)
+        .output()
+        .unwrap();
     let complaint = String::from_utf8(output.stderr).unwrap();
-    assert!(complaint.contains("revoked.crl: a later list has a lower number"), "{complaint}");
+    assert!(
+        complaint.contains("revoked.crl: a later list has a lower number"),
+        "{complaint}"
+    );
     assert_eq!(output.status.code(), Some(2));
 }
 
@@ -212,8 +284,13 @@ fn lists_whose_dates_and_numbers_disagree_are_refused() {
 fn a_handshake_has_a_time_limit() {
     let authority = Authority::new("ours");
     let Identity { cert, key } = authority.issue("server");
-    let server =
-        Server::start(&["--tls-cert", &cert, "--tls-key", &key, "--handshake-timeout=200ms"]);
+    let server = Server::start(&[
+        "--tls-cert",
+        &cert,
+        "--tls-key",
+        &key,
+        "--handshake-timeout=200ms",
+    ]);
     assert_closed(raw(&server, &[0x16, 3, 1]));
 }
 
@@ -239,7 +316,9 @@ async fn certificates_rotate_under_an_open_call_and_a_bad_pair_is_ignored() {
     });
     let server = Server::start(&["--tls-cert", &cert, "--tls-key", &key]);
     let (items, outgoing) = tokio::sync::mpsc::channel::<pb::SolveBatchRequest>(1);
-    let opened = secure(&server, &old, None).solve_batch(ReceiverStream::new(outgoing)).await;
+    let opened = secure(&server, &old, None)
+        .solve_batch(ReceiverStream::new(outgoing))
+        .await;
     let mut replies = opened.unwrap().into_inner();
 
     mount(volume, "2", &second.cert, &first.key);
@@ -252,5 +331,8 @@ async fn certificates_rotate_under_an_open_call_and_a_bad_pair_is_ignored() {
     assert!(!is_served(secure(&server, &old, None)).await);
 
     items.send(batch_of(rows(&classic()))).await.unwrap();
-    assert_eq!(solution(&replies.message().await.unwrap().unwrap().results[0]).min_health, 7);
+    assert_eq!(
+        solution(&replies.message().await.unwrap().unwrap().results[0]).min_health,
+        7
+    );
 }

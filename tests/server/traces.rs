@@ -44,7 +44,11 @@ impl TraceService for Collector {
         &self,
         request: Request<ExportTraceServiceRequest>,
     ) -> Result<Response<ExportTraceServiceResponse>, Status> {
-        self.take(request.metadata().clone().into_headers(), request.into_inner()).await;
+        self.take(
+            request.metadata().clone().into_headers(),
+            request.into_inner(),
+        )
+        .await;
         Ok(Response::new(Default::default()))
     }
 }
@@ -60,25 +64,34 @@ impl Collector {
         if protocol.eq_ignore_ascii_case("grpc") {
             let serving =
                 tonic::transport::Server::builder().add_service(TraceServiceServer::new(self));
-            return serving.serve_with_incoming(TcpIncoming::from(listener)).await.unwrap();
+            return serving
+                .serve_with_incoming(TcpIncoming::from(listener))
+                .await
+                .unwrap();
         }
         let export =
             hyper::service::service_fn(|request: http::Request<hyper::body::Incoming>| async {
                 assert_eq!(request.uri().path(), "/v1/traces");
                 let (head, body) = request.into_parts();
                 let body: Bytes = body.collect().await.unwrap().to_bytes();
-                self.take(head.headers, Message::decode(body).unwrap()).await;
+                self.take(head.headers, Message::decode(body).unwrap())
+                    .await;
                 Ok::<_, Infallible>(http::Response::new(String::new()))
             });
         let socket = TokioIo::new(listener.accept().await.unwrap().0);
-        let _ = hyper::server::conn::http1::Builder::new().serve_connection(socket, export).await;
+        let _ = hyper::server::conn::http1::Builder::new()
+            .serve_connection(socket, export)
+            .await;
     }
 }
 
 fn exporting_to(listener: &TcpListener, protocol: &str, delay_ms: &str) -> Command {
     let mut command = Server::command();
     command.envs([
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*format!("http://{}", listener.local_addr().unwrap())),
+        (
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+            &*format!("http://{}", listener.local_addr().unwrap()),
+        ),
         ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
         ("OTEL_BSP_SCHEDULE_DELAY", delay_ms),
     ]);
@@ -94,7 +107,10 @@ async fn spans(
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut command = exporting_to(&listener, protocol, "3600000");
     if let Some(identity) = tls {
-        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", behind_tls(&listener, identity, protocol).await);
+        command.env(
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+            behind_tls(&listener, identity, protocol).await,
+        );
     }
     let mut server = Server::spawn(command.envs(variables.iter().copied()));
     let (sink, mut exports) = mpsc::unbounded_channel();
@@ -108,7 +124,9 @@ async fn spans(
         ("l5d-client-id", "jobs"),
     ];
     let mut call = connection.call_with("SolveBatch", &headers).await;
-    call.send(&batch_of(rows(&classic()))).send(&batch_of(rows(&classic()))).end();
+    call.send(&batch_of(rows(&classic())))
+        .send(&batch_of(rows(&classic())))
+        .end();
     while call.next::<()>().await.unwrap().is_some() {}
     connection.call("/made.Up/Method").await.failure().await;
     server.signal(Signal::TERM);
@@ -132,9 +150,13 @@ async fn behind_tls(plain: &TcpListener, identity: &Identity, protocol: &str) ->
             PrivateKeyDer::from_pem_slice(&fs::read(&identity.key).unwrap()).unwrap(),
         )
         .unwrap();
-    config.alpn_protocols.extend((protocol == "grpc").then(|| b"h2".into()));
-    let (front, back) =
-        (TcpListener::bind("127.0.0.1:0").await.unwrap(), plain.local_addr().unwrap());
+    config
+        .alpn_protocols
+        .extend((protocol == "grpc").then(|| b"h2".into()));
+    let (front, back) = (
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        plain.local_addr().unwrap(),
+    );
     let url = format!("https://{}", front.local_addr().unwrap());
     tokio::spawn(async move {
         let socket = front.accept().await?.0;
@@ -145,7 +167,14 @@ async fn behind_tls(plain: &TcpListener, identity: &Identity, protocol: &str) ->
 }
 
 fn attribute(span: &Span, key: &str) -> Option<String> {
-    match span.attributes.iter().find(|it| it.key == key)?.value.clone()?.value? {
+    match span
+        .attributes
+        .iter()
+        .find(|it| it.key == key)?
+        .value
+        .clone()?
+        .value?
+    {
         Value::StringValue(text) => Some(text),
         Value::IntValue(number) => Some(number.to_string()),
         other => panic!("{other:?}"),
@@ -156,10 +185,18 @@ fn attribute(span: &Span, key: &str) -> Option<String> {
 async fn each_call_has_one_span_in_its_callers_trace_flushed_on_exit() {
     for protocol in ["grpc", "http/protobuf"] {
         let [batch, unknown] = spans(protocol, &[], None).await.0.try_into().unwrap();
-        let hex = |id: &[u8]| id.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+        let hex = |id: &[u8]| {
+            id.iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect::<String>()
+        };
         assert_eq!(batch.name, "dungeon.v1.DungeonService/SolveBatch");
         assert_eq!(
-            format!("00-{}-{}-01", hex(&batch.trace_id), hex(&batch.parent_span_id)),
+            format!(
+                "00-{}-{}-01",
+                hex(&batch.trace_id),
+                hex(&batch.parent_span_id)
+            ),
             TRACEPARENT
         );
         assert_eq!(batch.trace_state, "a=1,b=2,c=3");
@@ -206,28 +243,55 @@ async fn values_are_read_in_any_case_and_an_unknown_exporter_is_only_warned_of()
         (("OTEL_EXPORTER_OTLP_CERTIFICATE", "Cargo.toml"), 2, true),
     ] {
         let (spans, log, _) = spans("GRPC", &[variable], None).await;
-        assert_eq!((spans.len(), log.contains("WARN")), (count, warns), "{variable:?}: {log}");
+        assert_eq!(
+            (spans.len(), log.contains("WARN")),
+            (count, warns),
+            "{variable:?}: {log}"
+        );
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_empty_variable_counts_as_unset() {
-    let empty = ["HEADERS", "ENDPOINT", "PROTOCOL", "TIMEOUT", "CERTIFICATE", "COMPRESSION"]
-        .map(|setting| format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"));
-    let others = ["OTEL_TRACES_SAMPLER", "OTEL_TRACES_EXPORTER", "OTEL_SERVICE_NAME"];
+    let empty = [
+        "HEADERS",
+        "ENDPOINT",
+        "PROTOCOL",
+        "TIMEOUT",
+        "CERTIFICATE",
+        "COMPRESSION",
+    ]
+    .map(|setting| format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"));
+    let others = [
+        "OTEL_TRACES_SAMPLER",
+        "OTEL_TRACES_EXPORTER",
+        "OTEL_SERVICE_NAME",
+    ];
     let mut variables = vec![("OTEL_EXPORTER_OTLP_HEADERS", "key=a%20b=, team = x")];
-    variables.extend(empty.iter().map(String::as_str).chain(others).map(|name| (name, "")));
+    variables.extend(
+        empty
+            .iter()
+            .map(String::as_str)
+            .chain(others)
+            .map(|name| (name, "")),
+    );
     for protocol in ["grpc", "http/protobuf"] {
         let (spans, log, headers) = spans(protocol, &variables, None).await;
-        assert_eq!((spans.len(), log.contains("WARN")), (2, false), "{protocol}: {log}");
+        assert_eq!(
+            (spans.len(), log.contains("WARN")),
+            (2, false),
+            "{protocol}: {log}"
+        );
         assert_eq!([&headers["key"], &headers["team"]], ["a b=", "x"]);
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_headers_for_traces_replace_the_general_ones() {
-    let variables =
-        [("OTEL_EXPORTER_OTLP_HEADERS", "all=1"), ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "own=2")];
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_HEADERS", "all=1"),
+        ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "own=2"),
+    ];
     for protocol in ["grpc", "http/protobuf"] {
         let headers = spans(protocol, &variables, None).await.2;
         assert_eq!(headers.get_all("own").iter().collect::<Vec<_>>(), ["2"]);
@@ -246,7 +310,11 @@ async fn a_timeout_of_zero_is_no_limit_and_an_unusable_value_is_only_warned_of()
             (("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "pigeon"), true),
         ] {
             let (spans, log, _) = spans(protocol, &[variable], None).await;
-            assert_eq!((spans.len(), log.contains(variable.0)), (2, warns), "{variable:?}: {log}");
+            assert_eq!(
+                (spans.len(), log.contains(variable.0)),
+                (2, warns),
+                "{variable:?}: {log}"
+            );
         }
     }
 }

@@ -16,7 +16,10 @@ fn the_widest_instruction_set_is_chosen() {
     #[cfg(target_arch = "x86_64")]
     {
         assert_eq!(names.contains(&"avx2"), is_x86_feature_detected!("avx2"));
-        assert_eq!(names.contains(&"sse4.2"), is_x86_feature_detected!("sse4.2"));
+        assert_eq!(
+            names.contains(&"sse4.2"),
+            is_x86_feature_detected!("sse4.2")
+        );
         assert!(names.contains(&"sse2"));
     }
     #[cfg(target_arch = "aarch64")]
@@ -38,8 +41,14 @@ fn empty_grids_are_refused() {
 #[test]
 fn ragged_rows_are_named() {
     let message = |rows: &[&[i32]]| GridBuf::from_rows(rows).unwrap_err().to_string();
-    assert_eq!(message(&[&[1, 2], &[3]]), "row 2 has 1 cell; expected 2, as in row 1");
-    assert_eq!(message(&[&[1], &[2], &[3, 4]]), "row 3 has 2 cells; expected 1, as in row 1");
+    assert_eq!(
+        message(&[&[1, 2], &[3]]),
+        "row 2 has 1 cell; expected 2, as in row 1"
+    );
+    assert_eq!(
+        message(&[&[1], &[2], &[3, 4]]),
+        "row 3 has 2 cells; expected 1, as in row 1"
+    );
 }
 
 #[test]
@@ -51,25 +60,55 @@ fn a_size_mismatch_gives_the_true_size() {
     );
 
     let error = Stack::packed(usize::MAX, 6, 5, CellType::I32, &[0]).unwrap_err();
-    assert_eq!(error, GridError::SizeMismatch { found: 1, expected: usize::MAX as u128 * 120 });
+    assert_eq!(
+        error,
+        GridError::SizeMismatch {
+            found: 1,
+            expected: usize::MAX as u128 * 120
+        }
+    );
 }
 
 #[test]
 fn a_slice_of_any_cell_type_is_borrowed_in_place() {
     let cells: Vec<i8> = vec![-2, -3, 3, -5, -10, 1, 10, 30, -5];
     let medium: Vec<i16> = cells.iter().map(|&cell| i16::from(cell) * 100).collect();
-    let wide: Vec<i32> = cells.iter().map(|&cell| i32::from(cell) * 100_000).collect();
+    let wide: Vec<i32> = cells
+        .iter()
+        .map(|&cell| i32::from(cell) * 100_000)
+        .collect();
     for (grid, start, cell_type, answer) in [
-        (Grid::from_slice(3, 3, &cells), cells.as_ptr().cast(), CellType::I8, 7),
-        (Grid::from_slice(3, 3, &medium), medium.as_ptr().cast(), CellType::I16, 601),
-        (Grid::from_slice(3, 3, &wide), wide.as_ptr().cast(), CellType::I32, 600_001),
+        (
+            Grid::from_slice(3, 3, &cells),
+            cells.as_ptr().cast(),
+            CellType::I8,
+            7,
+        ),
+        (
+            Grid::from_slice(3, 3, &medium),
+            medium.as_ptr().cast(),
+            CellType::I16,
+            601,
+        ),
+        (
+            Grid::from_slice(3, 3, &wide),
+            wide.as_ptr().cast(),
+            CellType::I32,
+            600_001,
+        ),
     ] {
         let grid = grid.unwrap();
-        assert_eq!((grid.bytes().as_ptr(), grid.cell_type()), (start, cell_type));
+        assert_eq!(
+            (grid.bytes().as_ptr(), grid.cell_type()),
+            (start, cell_type)
+        );
         assert_eq!(solver::min_health(grid), answer);
     }
     assert_eq!(Grid::from_slice(0, 3, &wide).unwrap_err(), GridError::Empty);
-    let mismatch = GridError::SizeMismatch { found: 18, expected: 16 };
+    let mismatch = GridError::SizeMismatch {
+        found: 18,
+        expected: 16,
+    };
     assert_eq!(Grid::from_slice(2, 4, &medium).unwrap_err(), mismatch);
 }
 
@@ -96,7 +135,9 @@ fn cells_are_packed_in_the_narrowest_type() {
 #[test]
 fn a_refused_band_loses_nothing() {
     let mut sweep = Sweep::new(3, 3, true).unwrap();
-    sweep.feed(grid(&[[-5, -10, 1], [10, 30, -5]]).as_grid()).unwrap();
+    sweep
+        .feed(grid(&[[-5, -10, 1], [10, 30, -5]]).as_grid())
+        .unwrap();
 
     let error = sweep.feed(grid(&[[0]]).as_grid()).unwrap_err();
     assert_eq!(error.to_string(), "the band has 1 column; expected 3");
@@ -104,7 +145,10 @@ fn a_refused_band_loses_nothing() {
     assert_eq!(error, BandError::TooTall { found: 2, left: 1 });
 
     sweep.feed(grid(&[[-2, -3, 3]]).as_grid()).unwrap();
-    assert_eq!((sweep.min_health(), sweep.route().unwrap().moves()), (Some(7), "RRDD"));
+    assert_eq!(
+        (sweep.min_health(), sweep.route().unwrap().moves()),
+        (Some(7), "RRDD")
+    );
     let error = sweep.feed(grid(&[[0; 3]]).as_grid()).unwrap_err();
     assert_eq!(error, BandError::TooTall { found: 1, left: 0 });
 }
@@ -114,10 +158,16 @@ fn shapes_beyond_any_memory_are_errors() {
     let most = u32::MAX as usize;
     for (rows, cols, with_route) in [(most, most, true), (1, usize::MAX, false), (!0, !0, true)] {
         assert!(Sweep::memory(rows, cols, with_route) > usize::MAX / 16);
-        assert_eq!(Sweep::new(rows, cols, with_route).unwrap().rows_left(), rows);
+        assert_eq!(
+            Sweep::new(rows, cols, with_route).unwrap().rows_left(),
+            rows
+        );
     }
     let mut endless = Sweep::new(usize::MAX, 1, true).unwrap();
-    assert_eq!(endless.feed(grid(&[[0]]).as_grid()), Err(BandError::OutOfMemory));
+    assert_eq!(
+        endless.feed(grid(&[[0]]).as_grid()),
+        Err(BandError::OutOfMemory)
+    );
 
     let mut tall = Sweep::new(most, 2, false).unwrap();
     tall.feed(grid(&[[i32::MIN; 2]]).as_grid()).unwrap();

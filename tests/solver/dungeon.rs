@@ -26,7 +26,11 @@ pub struct Dungeon {
 
 impl Dungeon {
     pub fn from_fn(rows: usize, cols: usize, mut cell: impl FnMut(usize, usize) -> i32) -> Self {
-        Self { rows, cols, cells: (0..rows * cols).map(|n| cell(n / cols, n % cols)).collect() }
+        Self {
+            rows,
+            cols,
+            cells: (0..rows * cols).map(|n| cell(n / cols, n % cols)).collect(),
+        }
     }
 
     pub fn random(rng: &mut Rng, rows: usize, cols: usize, kind: &RangeInclusive<i32>) -> Self {
@@ -53,7 +57,9 @@ impl Dungeon {
     pub fn packings(&self, rows: Range<usize>) -> Vec<Packed> {
         let cells = &self.cells[rows.start * self.cols..rows.end * self.cols];
         let holds = |cell_type: &CellType| {
-            cells.iter().all(|cell| matches!(cell >> (8 * cell_type.size() - 1), -1 | 0))
+            cells
+                .iter()
+                .all(|cell| matches!(cell >> (8 * cell_type.size() - 1), -1 | 0))
         };
         let pack = |cell_type: CellType| {
             let offset = cells.len() % 7;
@@ -61,9 +67,19 @@ impl Dungeon {
             for cell in cells {
                 bytes.extend(&cell.to_le_bytes()[..cell_type.size()]);
             }
-            Packed { rows: rows.len(), cols: self.cols, cell_type, offset, bytes }
+            Packed {
+                rows: rows.len(),
+                cols: self.cols,
+                cell_type,
+                offset,
+                bytes,
+            }
         };
-        [CellType::I8, CellType::I16, CellType::I32].into_iter().filter(holds).map(pack).collect()
+        [CellType::I8, CellType::I16, CellType::I32]
+            .into_iter()
+            .filter(holds)
+            .map(pack)
+            .collect()
     }
 
     /// The oracles' answer. Both give it, where there are few enough paths to try.
@@ -83,7 +99,10 @@ impl Dungeon {
         assert_eq!(table[0], answer);
         let moves = self.moves_by(&table);
         let health = self.walk(answer, &moves);
-        assert!(health.iter().all(|&health| health >= 1), "the knight dies on {moves}");
+        assert!(
+            health.iter().all(|&health| health >= 1),
+            "the knight dies on {moves}"
+        );
         // These choose their kernel by the grid's shape.
         assert_eq!(solver::min_health(packings[0].grid()), answer);
         assert_eq!(solver::route(packings[0].grid()).moves(), moves);
@@ -91,9 +110,18 @@ impl Dungeon {
         for kernel in Kernel::all() {
             let place = format!("{} x {} on {}", self.rows, self.cols, kernel.name());
             for grid in packings.iter().map(Packed::grid) {
-                assert_eq!(kernel.min_health(grid), answer, "{place}, {:?}", grid.cell_type());
+                assert_eq!(
+                    kernel.min_health(grid),
+                    answer,
+                    "{place}, {:?}",
+                    grid.cell_type()
+                );
                 let route = kernel.route(grid);
-                assert_eq!((route.min_health(), route.moves()), (answer, &*moves), "{place}");
+                assert_eq!(
+                    (route.min_health(), route.moves()),
+                    (answer, &*moves),
+                    "{place}"
+                );
                 assert_eq!(route.health(grid), health);
             }
             self.check_in_bands(rng, kernel, answer, &moves);
@@ -113,10 +141,23 @@ impl Dungeon {
             plain.feed(band.grid()).unwrap();
             routed.feed(band.grid()).unwrap();
         }
-        let place = format!("{} x {} in bands on {}", self.rows, self.cols, kernel.name());
-        assert_eq!((plain.min_health(), plain.route()), (Some(answer), None), "{place}");
+        let place = format!(
+            "{} x {} in bands on {}",
+            self.rows,
+            self.cols,
+            kernel.name()
+        );
+        assert_eq!(
+            (plain.min_health(), plain.route()),
+            (Some(answer), None),
+            "{place}"
+        );
         let route = routed.route().unwrap();
-        assert_eq!((route.min_health(), route.moves()), (answer, moves), "{place}");
+        assert_eq!(
+            (route.min_health(), route.moves()),
+            (answer, moves),
+            "{place}"
+        );
     }
 
     /// The promised route: to the neighbour that needs less, and right on a tie.
@@ -124,7 +165,10 @@ impl Dungeon {
         let (mut room, mut moves) = (0, String::new());
         while room + 1 < table.len() {
             let at_edge = (room + 1) % self.cols == 0;
-            let down = at_edge || table.get(room + self.cols).is_some_and(|&n| n < table[room + 1]);
+            let down = at_edge
+                || table
+                    .get(room + self.cols)
+                    .is_some_and(|&n| n < table[room + 1]);
             moves.push(if down { 'D' } else { 'R' });
             room += if down { self.cols } else { 1 };
         }
@@ -152,6 +196,12 @@ pub struct Packed {
 
 impl Packed {
     pub fn grid(&self) -> Grid<'_> {
-        Grid::packed(self.rows, self.cols, self.cell_type, &self.bytes[self.offset..]).unwrap()
+        Grid::packed(
+            self.rows,
+            self.cols,
+            self.cell_type,
+            &self.bytes[self.offset..],
+        )
+        .unwrap()
     }
 }

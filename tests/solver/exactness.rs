@@ -146,7 +146,13 @@ fn one_extreme_cell_anywhere() {
 #[test]
 fn narrow_cells_outgrow_32_bit_lanes_on_long_grids() {
     let rng = &mut Rng::with_seed(7);
-    for (rows, cols) in [(16, 40_000), (5, 32_700), (70_000, 5), (2, 70_000), (70_000, 1)] {
+    for (rows, cols) in [
+        (16, 40_000),
+        (5, 32_700),
+        (70_000, 5),
+        (2, 70_000),
+        (70_000, 1),
+    ] {
         let answer = Dungeon::from_fn(rows, cols, |_, _| -32768).check(rng);
         assert_eq!(answer, 1 + 32768 * (rows + cols - 1) as i64);
     }
@@ -158,7 +164,13 @@ fn long_thin_grids() {
     for length in [255, 256, 257, 512, 513, 1024, 1025, 2048, 2100] {
         // The most that stays in 32-bit lanes, and cells whose sum passes `i32::MAX`.
         let most = (1 << 30) / (length as i32 + 36) - 1;
-        for kind in [-1..=1, -128..=120, -most..=most / 2, -most..=-most, -3 * most..=-2 * most] {
+        for kind in [
+            -1..=1,
+            -128..=120,
+            -most..=most / 2,
+            -most..=-most,
+            -3 * most..=-2 * most,
+        ] {
             for side in 1..=5 {
                 Dungeon::random(rng, side, length, &kind).check(rng);
                 Dungeon::random(rng, length, side, &kind).check(rng);
@@ -197,13 +209,23 @@ fn the_table_has_the_answer_from_every_room() {
 
 fn check_stack(all: &Dungeon, rows: usize) {
     let (count, cols) = (all.rows / rows, all.cols);
-    let answer = |cells: &[i32]| Dungeon { rows, cols, cells: cells.to_vec() }.answer();
+    let answer = |cells: &[i32]| {
+        Dungeon {
+            rows,
+            cols,
+            cells: cells.to_vec(),
+        }
+        .answer()
+    };
     let expected: Vec<_> = all.cells.chunks(rows * cols).map(answer).collect();
     for packed in all.packings(0..all.rows) {
         let (cell_type, bytes) = (packed.grid().cell_type(), packed.grid().bytes());
         let stack = Stack::packed(count, rows, cols, cell_type, bytes).unwrap();
         for kernel in Kernel::all() {
-            let place = format!("{count} x {rows} x {cols}, {cell_type:?} on {}", kernel.name());
+            let place = format!(
+                "{count} x {rows} x {cols}, {cell_type:?} on {}",
+                kernel.name()
+            );
             assert_eq!(kernel.min_healths(stack), expected, "{place}");
         }
     }
@@ -212,7 +234,17 @@ fn check_stack(all: &Dungeon, rows: usize) {
 #[test]
 fn stacks_around_every_lane_count() {
     let rng = &mut Rng::with_seed(10);
-    let shapes = [(1, 1), (1, 5), (7, 1), (3, 3), (4, 4), (3, 6), (12, 12), (4, 64), (4, 65)];
+    let shapes = [
+        (1, 1),
+        (1, 5),
+        (7, 1),
+        (3, 3),
+        (4, 4),
+        (3, 6),
+        (12, 12),
+        (4, 64),
+        (4, 65),
+    ];
     for (rows, cols) in shapes {
         for count in [1, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 70] {
             for kind in [&KINDS[rng.usize(..3)], &KINDS[rng.usize(3..KINDS.len())]] {
@@ -229,7 +261,11 @@ fn one_grid_of_a_stack_around_the_32_bit_bounds() {
         for bound in [1_i64 << 30, 1 << 31] {
             for (rooms, nudge) in (1..14).flat_map(|rooms| [(rooms, 0), (rooms, 1)]) {
                 let mut all = Dungeon::random(rng, 70 * rows, cols, &KINDS[1]);
-                let grid = all.cells.chunks_mut(rows * cols).nth(rng.usize(..70)).unwrap();
+                let grid = all
+                    .cells
+                    .chunks_mut(rows * cols)
+                    .nth(rng.usize(..70))
+                    .unwrap();
                 grid.fill((nudge - bound / rooms) as i32);
                 check_stack(&all, rows);
             }

@@ -15,7 +15,15 @@ fn filled(rows: usize, cols: usize, cell: i32) -> GridBuf {
 
 #[test]
 fn the_bound_is_true_and_tight() {
-    for (rows, cols) in [(1, 1), (3, 3), (1, 9000), (9000, 1), (9000, 2), (33, 65), (500, 500)] {
+    for (rows, cols) in [
+        (1, 1),
+        (3, 3),
+        (1, 9000),
+        (9000, 1),
+        (9000, 2),
+        (33, 65),
+        (500, 500),
+    ] {
         // These cells force the row to be widened, which is when the most is held.
         let cells = filled(rows, cols, i32::MIN);
         let grid = cells.as_grid();
@@ -23,7 +31,9 @@ fn the_bound_is_true_and_tight() {
             let bound = Sweep::memory(rows, cols, with_route);
             let in_bands = peak(|| {
                 let mut sweep = Sweep::new(rows, cols, with_route).unwrap();
-                (0..rows).rev().for_each(|row| sweep.feed(grid.band(row..row + 1)).unwrap());
+                (0..rows)
+                    .rev()
+                    .for_each(|row| sweep.feed(grid.band(row..row + 1)).unwrap());
                 sweep.route()
             });
             let whole = match with_route {
@@ -31,7 +41,10 @@ fn the_bound_is_true_and_tight() {
                 false => peak(|| solver::min_health(grid)),
             };
             let place = format!("{rows} x {cols}: {in_bands} and {whole} of {bound}");
-            assert!(in_bands.max(whole) <= bound && bound < in_bands * 5 / 4, "{place}");
+            assert!(
+                in_bands.max(whole) <= bound && bound < in_bands * 5 / 4,
+                "{place}"
+            );
         }
     }
 }
@@ -53,7 +66,10 @@ fn a_route_costs_about_a_bit_a_cell() {
     }
     assert!(Sweep::memory(200_000, 2, true) < 2 << 20);
     assert!(Sweep::memory(2, 200_000, true) < 3 << 20);
-    assert_eq!(Sweep::memory(u32::MAX as usize, 1000, false), Sweep::memory(1, 1000, false));
+    assert_eq!(
+        Sweep::memory(u32::MAX as usize, 1000, false),
+        Sweep::memory(1, 1000, false)
+    );
 }
 
 #[test]

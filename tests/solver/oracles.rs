@@ -24,11 +24,19 @@ pub fn try_every_path(dungeon: &Dungeon) -> i64 {
 
 /// Bisects the starting health, sending the knight forwards each time.
 pub fn search_starting_health(dungeon: &Dungeon) -> i64 {
-    let harm: i64 = dungeon.cells.iter().map(|&cell| -i64::from(cell.min(0))).sum();
+    let harm: i64 = dungeon
+        .cells
+        .iter()
+        .map(|&cell| -i64::from(cell.min(0)))
+        .sum();
     let (mut dies, mut lives) = (0, 1 + harm);
     while lives - dies > 1 {
         let health = dies + (lives - dies) / 2;
-        *(if survives(dungeon, health) { &mut lives } else { &mut dies }) = health;
+        *(if survives(dungeon, health) {
+            &mut lives
+        } else {
+            &mut dies
+        }) = health;
     }
     lives
 }
@@ -40,7 +48,9 @@ fn survives(dungeon: &Dungeon, start: i64) -> bool {
     for row in 0..dungeon.rows {
         let mut from_left = None;
         for (col, best) in best.iter_mut().enumerate() {
-            let health = from_left.max(*best).map(|health| health + dungeon.cell(row, col));
+            let health = from_left
+                .max(*best)
+                .map(|health| health + dungeon.cell(row, col));
             *best = health.filter(|&health| health >= 1);
             from_left = *best;
         }

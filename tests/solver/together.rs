@@ -16,20 +16,31 @@ fn check(rng: &mut Rng, dungeons: &[Dungeon]) -> [f64; 2] {
     let packed: Vec<_> = dungeons.iter().map(&mut pack).collect();
     let grids: Vec<_> = packed.iter().map(Packed::grid).collect();
     let expected = dungeons.iter().zip(&grids);
-    let expected: Vec<_> =
-        expected.map(|(it, &grid)| (it.answer(), it.moves_by(&solver::table(grid)))).collect();
+    let expected: Vec<_> = expected
+        .map(|(it, &grid)| (it.answer(), it.moves_by(&solver::table(grid))))
+        .collect();
 
     let mut least = [grids.len(); 2];
     for kernel in Kernel::all() {
-        let (answers, routes) =
-            (kernel.min_healths_together(&grids), kernel.routes_together(&grids));
+        let (answers, routes) = (
+            kernel.min_healths_together(&grids),
+            kernel.routes_together(&grids),
+        );
         assert_eq!((answers.len(), routes.len()), (grids.len(), grids.len()));
         for (nth, (grid, (answer, moves))) in grids.iter().zip(&expected).enumerate() {
             let place = format!("{} x {} on {}", grid.rows(), grid.cols(), kernel.name());
             assert!(answers[nth].is_none_or(|found| found == *answer), "{place}");
             if let Some(route) = &routes[nth] {
-                assert_eq!((route.min_health(), route.moves()), (*answer, &**moves), "{place}");
-                assert_eq!(route.health(*grid), dungeons[nth].walk(*answer, moves), "{place}");
+                assert_eq!(
+                    (route.min_health(), route.moves()),
+                    (*answer, &**moves),
+                    "{place}"
+                );
+                assert_eq!(
+                    route.health(*grid),
+                    dungeons[nth].walk(*answer, moves),
+                    "{place}"
+                );
             }
         }
         least[0] = least[0].min(answers.iter().flatten().count());
@@ -53,7 +64,10 @@ fn nearly_all_small_levels_are_solved() {
     for sides in [[1, 20], [5, 40], [16, 17], [60, 64]] {
         let dungeons = random(rng, 300, sides, 3);
         let shares = check(rng, &dungeons);
-        assert!(shares.iter().all(|&share| share > 0.8), "{sides:?}: {shares:?}");
+        assert!(
+            shares.iter().all(|&share| share > 0.8),
+            "{sides:?}: {shares:?}"
+        );
     }
 }
 
@@ -80,6 +94,9 @@ fn a_lane_that_saturates_is_left_out_alone() {
         }
         dungeons[rng.usize(..64)] = Dungeon::with_hidden_debt(24, 24, 17, debt);
         let shares = check(rng, &dungeons);
-        assert!(shares.iter().all(|&share| share >= 63.0 / 64.0), "{debt}: {shares:?}");
+        assert!(
+            shares.iter().all(|&share| share >= 63.0 / 64.0),
+            "{debt}: {shares:?}"
+        );
     }
 }

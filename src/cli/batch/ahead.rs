@@ -19,7 +19,12 @@ pub fn flatten<T: Send + 'static>(
     let mut started = VecDeque::new();
     let in_turn = iter::from_fn(move || {
         let due = started.pop_front().or_else(|| tasks.next())?;
-        started.extend(tasks.by_ref().take(ahead - started.len()).map(|task| start(task, bytes)));
+        started.extend(
+            tasks
+                .by_ref()
+                .take(ahead - started.len())
+                .map(|task| start(task, bytes)),
+        );
         Some(due)
     });
     in_turn.flatten()

@@ -46,7 +46,9 @@ pub fn keep_whole_lines(
     let mut entries = reading::entries(spec, |_| {});
     while read_line(&mut reader, &mut text).map_err(cannot("read", output.display()))? {
         let (number, index) = (tally.lines + 1, tally.lines);
-        let line = serde_json::from_slice(&text).ok().filter(|it: &KeptLine<'_>| it.index == index);
+        let line = serde_json::from_slice(&text)
+            .ok()
+            .filter(|it: &KeptLine<'_>| it.index == index);
         let Some(line) = line else {
             let why = format!("its line {number} is not the answer with index {index}");
             return Err(refusal(output, &why));
@@ -63,7 +65,8 @@ pub fn keep_whole_lines(
         tally.errors += u64::from(line.min_health.is_none());
         whole_bytes += text.len() as u64;
     }
-    file.set_len(whole_bytes).map_err(cannot("write", output.display()))?;
+    file.set_len(whole_bytes)
+        .map_err(cannot("write", output.display()))?;
     Ok(tally)
 }
 
@@ -91,8 +94,15 @@ impl KeptLine<'_> {
         if !is_bare_answer && self.id.map(RawValue::get) != entry.id.as_deref().map(RawValue::get) {
             return false;
         }
-        let reason = self.error_reason.or(self.error["reason"].as_str()).unwrap_or_default();
-        let message = self.error.as_str().or(self.error["message"].as_str()).unwrap_or_default();
+        let reason = self
+            .error_reason
+            .or(self.error["reason"].as_str())
+            .unwrap_or_default();
+        let message = self
+            .error
+            .as_str()
+            .or(self.error["message"].as_str())
+            .unwrap_or_default();
         let line = self.error["line"].as_u64().unwrap_or(0);
         match (self.min_health, entry.grid) {
             (Some(_), Err(_)) => false,

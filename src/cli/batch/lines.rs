@@ -72,7 +72,13 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(output: Output, tally: LineCount, spec: Spec, progress: Progress) -> Self {
-        Self { output, buffer: Vec::new(), tally, spec, progress }
+        Self {
+            output,
+            buffer: Vec::new(),
+            tally,
+            spec,
+            progress,
+        }
     }
 
     pub fn finish(self) -> io::Result<LineCount> {
@@ -84,7 +90,13 @@ impl Lines {
 
 impl Sink<Label> for Lines {
     fn put(&mut self, label: Label, outcome: Result<pb::Solution, Rejection>) -> io::Result<()> {
-        let Label { id, file, line, column, bytes_read } = label;
+        let Label {
+            id,
+            file,
+            line,
+            column,
+            bytes_read,
+        } = label;
         let (index, id) = (self.tally.lines, id.as_deref());
         let (solution, error) = (outcome.as_ref().ok(), outcome.as_ref().err());
         let min_health = solution.map(|solution| solution.min_health);
@@ -93,7 +105,15 @@ impl Sink<Label> for Lines {
             let moves = self.spec.route.then_some(route.map(|route| &*route.moves));
             let error_reason = error.map_or("", |error| &error.reason);
             let error = error.map_or(String::new(), |error| placed(line, column, &error.message));
-            let flat = FlatLine { index, id, file, min_health, moves, error_reason, error };
+            let flat = FlatLine {
+                index,
+                id,
+                file,
+                min_health,
+                moves,
+                error_reason,
+                error,
+            };
             serde_json::to_writer(&mut self.buffer, &flat)?;
         } else {
             let line = (line > 0).then_some(line);
@@ -104,7 +124,16 @@ impl Sink<Label> for Lines {
                 line,
                 column,
             });
-            serde_json::to_writer(&mut self.buffer, &Line { index, id, min_health, route, error })?;
+            serde_json::to_writer(
+                &mut self.buffer,
+                &Line {
+                    index,
+                    id,
+                    min_health,
+                    route,
+                    error,
+                },
+            )?;
         }
         self.buffer.push(b'\n');
         self.tally.lines += 1;
@@ -126,8 +155,19 @@ impl Sink<Label> for Lines {
     }
 
     fn name(&self, label: &Label) -> String {
-        let id = label.id.as_ref().map(|id| format!(", id {id}")).unwrap_or_default();
-        let line = if label.line > 0 { format!(", line {}", label.line) } else { String::new() };
-        format!("the grid at index {} ({}{line}{id})", self.tally.lines, label.file)
+        let id = label
+            .id
+            .as_ref()
+            .map(|id| format!(", id {id}"))
+            .unwrap_or_default();
+        let line = if label.line > 0 {
+            format!(", line {}", label.line)
+        } else {
+            String::new()
+        };
+        format!(
+            "the grid at index {} ({}{line}{id})",
+            self.tally.lines, label.file
+        )
     }
 }

@@ -77,8 +77,17 @@ pub fn run(args: Args) -> Result<(), Error> {
     target.timeout = target.timeout.min(args.retry_for.max(FAIR_WAIT));
     args.output.as_deref().map(output::check_name).transpose()?;
     let options = &*Box::leak(Box::new(args.reading.options()));
-    let parts = parts::list(args.inputs, options.columns.id_name(), args.output.as_deref())?;
-    let spec = Spec { parts: parts.leak(), options, route: args.route, flat: args.flat };
+    let parts = parts::list(
+        args.inputs,
+        options.columns.id_name(),
+        args.output.as_deref(),
+    )?;
+    let spec = Spec {
+        parts: parts.leak(),
+        options,
+        route: args.route,
+        flat: args.flat,
+    };
     let (output, done) = match &args.output {
         Some(path) => Output::file(path, args.existing, spec)?,
         None => (Output::stdout(spec)?, LineCount::default()),
@@ -93,11 +102,21 @@ pub fn run(args: Args) -> Result<(), Error> {
         let answered = batch::run(&target, args.route, args.retry_for, inbox, &mut lines).await;
         answered.map_err(|failure| Error::from_client(&target, failure))
     })?;
-    let unverified = reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let unverified = reading
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
 
-    let LineCount { lines, errors: errors @ 1.. } = lines.finish()? else { return Ok(()) };
+    let LineCount {
+        lines,
+        errors: errors @ 1..,
+    } = lines.finish()?
+    else {
+        return Ok(());
+    };
     let see = "their lines of the output say why";
-    Err(Error::BadGrid(format!("{errors} of {lines} grids could not be solved; {see}{unverified}")))
+    Err(Error::BadGrid(format!(
+        "{errors} of {lines} grids could not be solved; {see}{unverified}"
+    )))
 }
 
 type Jobs = inbox::Sender<Job<Label>>;
@@ -107,18 +126,35 @@ impl Spec {
     fn read(self, skip: u64, jobs: &Jobs, warn: impl Fn(String)) -> Result<String, Error> {
         let (mut count, mut note) = (0, String::new());
         for found in reading::entries(self, warn) {
-            let (Entry { id, line, grid, .. }, Part { input, name: file, .. }, bytes_read) = found?;
-            if let Err(ReadError { unverified: before @ 1.., .. }) = grid {
+            let (
+                Entry { id, line, grid, .. },
+                Part {
+                    input, name: file, ..
+                },
+                bytes_read,
+            ) = found?;
+            if let Err(ReadError {
+                unverified: before @ 1..,
+                ..
+            }) = grid
+            {
                 let (first, last) = (count - before, count - 1);
                 note +=
                     &format!("; the answers at index {first} to {last} ({file}) are unverified");
             }
             count += 1;
             if count > skip {
-                let (line, column) =
-                    grid.as_ref().map_or_else(|it| (it.line, it.column), |_| (line, None));
+                let (line, column) = grid
+                    .as_ref()
+                    .map_or_else(|it| (it.line, it.column), |_| (line, None));
                 let id_bytes = id.as_ref().map_or(0, |id| id.get().len());
-                let label = Label { id, file, line, column, bytes_read };
+                let label = Label {
+                    id,
+                    file,
+                    line,
+                    column,
+                    bytes_read,
+                };
                 let grid = grid.map(|cells| input.source(cells)).map_err(rejection);
                 let job = Job::new(label, id_bytes, grid);
                 let bytes = job.bytes;
@@ -126,6 +162,10 @@ impl Spec {
             }
         }
         let too_many = || Error::Usage("the output has more lines than the input has grids".into());
-        if count < skip { Err(too_many()) } else { Ok(note) }
+        if count < skip {
+            Err(too_many())
+        } else {
+            Ok(note)
+        }
     }
 }

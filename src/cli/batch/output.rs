@@ -39,8 +39,15 @@ impl Output {
         if let Some(file) = stamp_behind(io::stdout()) {
             parts::protect(spec.parts, file, STDOUT)?;
         }
-        let file = io::stdout().as_fd().try_clone_to_owned().map_err(cannot("write", STDOUT))?;
-        Ok(Self { file: file.into(), name: STDOUT.into(), durable: false })
+        let file = io::stdout()
+            .as_fd()
+            .try_clone_to_owned()
+            .map_err(cannot("write", STDOUT))?;
+        Ok(Self {
+            file: file.into(),
+            name: STDOUT.into(),
+            durable: false,
+        })
     }
 
     /// Opens the file at the place to write next, and counts the lines that it keeps.
@@ -53,10 +60,22 @@ impl Output {
         }
         if fs::metadata(path).is_ok_and(|file| !file.is_file()) {
             if existing.resume {
-                return Err(Error::Usage(format!("cannot resume {name}: it is not a plain file")));
+                return Err(Error::Usage(format!(
+                    "cannot resume {name}: it is not a plain file"
+                )));
             }
-            let file = File::options().write(true).open(path).map_err(cannot("write", &name))?;
-            return Ok((Self { file, name, durable: false }, LineCount::default()));
+            let file = File::options()
+                .write(true)
+                .open(path)
+                .map_err(cannot("write", &name))?;
+            return Ok((
+                Self {
+                    file,
+                    name,
+                    durable: false,
+                },
+                LineCount::default(),
+            ));
         }
 
         let record = ResumeFile::of(spec)?;
@@ -73,22 +92,37 @@ impl Output {
             // The record is written while the output is empty, and an empty output is simply
             // begun again. So wherever a kill lands, no line lies beside the wrong record.
             record => {
-                file.set_len(0).and_then(|()| file.sync_all()).map_err(cannot("write", &name))?;
+                file.set_len(0)
+                    .and_then(|()| file.sync_all())
+                    .map_err(cannot("write", &name))?;
                 resume::store(record.as_ref(), &record_path)
                     .map_err(cannot("write", record_path.display()))?;
                 LineCount::default()
             }
         };
-        Ok((Self { file, name, durable: true }, tally))
+        Ok((
+            Self {
+                file,
+                name,
+                durable: true,
+            },
+            tally,
+        ))
     }
 
     pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
-        self.file.write_all(lines).map_err(cannot("write", &self.name))
+        self.file
+            .write_all(lines)
+            .map_err(cannot("write", &self.name))
     }
 
     /// Some file systems report a full disk only now.
     pub fn finish(self) -> io::Result<()> {
-        if self.durable { self.file.sync_all().map_err(cannot("write", self.name)) } else { Ok(()) }
+        if self.durable {
+            self.file.sync_all().map_err(cannot("write", self.name))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -102,7 +136,10 @@ pub fn check_name(path: &Path) -> Result<(), Error> {
         return Err(Error::Usage(format!("--output needs a file; {advice}")));
     }
     let extension = path.extension().unwrap_or_default();
-    if let Some(other) = OTHER_FORMATS.split(' ').find(|it| extension.eq_ignore_ascii_case(it)) {
+    if let Some(other) = OTHER_FORMATS
+        .split(' ')
+        .find(|it| extension.eq_ignore_ascii_case(it))
+    {
         warn(format_args!(
             "{name} will hold plain JSON Lines, though its name ends in .{other}; to get Parquet \
              or another kind of table, use solve_table in the Python package"
@@ -114,7 +151,11 @@ pub fn check_name(path: &Path) -> Result<(), Error> {
 fn open_locked(path: &Path, existing: Existing) -> Result<File, Error> {
     let (name, is_new) = (path.display(), !existing.resume && !existing.overwrite);
     let mut options = File::options();
-    options.read(true).append(true).create(true).create_new(is_new);
+    options
+        .read(true)
+        .append(true)
+        .create(true)
+        .create_new(is_new);
     let file = options.open(path).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => Error::Usage(format!(
             "{name} exists; add --resume to carry on with it, or --overwrite to replace it"

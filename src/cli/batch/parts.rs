@@ -29,11 +29,15 @@ pub struct Part {
 impl Part {
     /// Fails if the file has changed since the job began. Later changes fail the reader.
     pub fn open(&self, options: &Options) -> io::Result<Reader> {
-        let mut options = Options { lone_id: self.path_in_folder.clone(), ..options.clone() };
+        let mut options = Options {
+            lone_id: self.path_in_folder.clone(),
+            ..options.clone()
+        };
         options.columns.outer_id = self.partition_id.as_ref().map(to_raw_value).transpose()?;
         let reader = self.input.open(options)?;
         if let (Some(then), Some(now)) = (self.stamp, reader.stamp()) {
-            then.check_unchanged(now).map_err(cannot("read", &self.input))?;
+            then.check_unchanged(now)
+                .map_err(cannot("read", &self.input))?;
         }
         Ok(reader)
     }
@@ -41,7 +45,12 @@ impl Part {
 
 /// Fails now, not hours in, if an input is missing.
 pub fn list(inputs: Vec<Input>, id_name: &str, output: Option<&Path>) -> Result<Vec<Part>, Error> {
-    if inputs.iter().filter(|input| matches!(input, Input::Stdin)).count() > 1 {
+    if inputs
+        .iter()
+        .filter(|input| matches!(input, Input::Stdin))
+        .count()
+        > 1
+    {
         return Err(Error::Usage("standard input can be read only once".into()));
     }
     let (mut files, mut last_folder) = (Vec::new(), None);
@@ -60,18 +69,30 @@ pub fn list(inputs: Vec<Input>, id_name: &str, output: Option<&Path>) -> Result<
         }
         files.push((input, None));
     }
-    let (ids, mut bytes) = (partition_ids(files.iter().map(|(input, _)| input), id_name), 0);
+    let (ids, mut bytes) = (
+        partition_ids(files.iter().map(|(input, _)| input), id_name),
+        0,
+    );
     let part = |((input, path_in_folder), partition_id): ((Input, _), _)| {
         let (name, stamp, bytes_before) = (input.to_string(), input.stamp()?, bytes);
         bytes += stamp.map_or(0, |stamp| stamp.length);
-        Ok(Part { input, name, stamp, path_in_folder, partition_id, bytes_before })
+        Ok(Part {
+            input,
+            name,
+            stamp,
+            path_in_folder,
+            partition_id,
+            bytes_before,
+        })
     };
     files.into_iter().zip(ids).map(part).collect()
 }
 
 /// Refuses to write to any of the parts, by whatever name.
 pub fn protect(parts: &[Part], output: Stamp, name: impl Display) -> Result<(), Error> {
-    let same = parts.iter().find(|part| part.stamp.is_some_and(|it| it.is_same_file(output)));
+    let same = parts
+        .iter()
+        .find(|part| part.stamp.is_some_and(|it| it.is_same_file(output)));
     same.map_or(Ok(()), |part| part.input.protect_from(output, name))
 }
 
@@ -80,13 +101,19 @@ fn files_in(folder: &Path, output: Option<&Path>) -> Result<Vec<(Input, Option<S
     let place = output.and_then(|it| std::path::absolute(it).ok()?.parent()?.canonicalize().ok());
     // The folder itself may be named `.`.
     let is_wanted = |depth, path: &Path| depth == 0 || !path.file_name().is_some_and(is_skipped);
-    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(folder)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter();
     let mut parts = Vec::new();
     let wanted = walk.filter_entry(|entry| {
         let (is_wanted, name) = (is_wanted(entry.depth(), entry.path()), entry.file_name());
         let may_hold_data = name.as_encoded_bytes().starts_with(b"_") && name != "_temporary";
         if !is_wanted && may_hold_data && entry.file_type().is_dir() {
-            warn(format!("{} was left out, as its name starts with _", entry.path().display()));
+            warn(format!(
+                "{} was left out, as its name starts with _",
+                entry.path().display()
+            ));
         }
         is_wanted
     });
@@ -94,13 +121,17 @@ fn files_in(folder: &Path, output: Option<&Path>) -> Result<Vec<(Input, Option<S
         let entry = match entry {
             // An editor's lock file is a hidden link to nowhere.
             Err(error) if error.path().is_some_and(|it| !is_wanted(error.depth(), it)) => continue,
-            entry => entry.map_err(io::Error::other).map_err(cannot("read", folder.display()))?,
+            entry => entry
+                .map_err(io::Error::other)
+                .map_err(cannot("read", folder.display()))?,
         };
         let (path, kind) = (entry.path(), entry.file_type());
         let mut refusal = kind.is_dir().then(|| logged_table(path)).flatten();
         // The walk has passed through all that is above any other entry.
         if entry.depth() == 0 || entry.path_is_symlink() {
-            let real = path.canonicalize().map_err(cannot("read", path.display()))?;
+            let real = path
+                .canonicalize()
+                .map_err(cannot("read", path.display()))?;
             refusal = real.ancestors().find_map(logged_table);
             // A resumed job would find the output among its inputs.
             if let Some(output) = output.filter(|_| place.iter().any(|it| it.starts_with(&real))) {
@@ -111,14 +142,20 @@ fn files_in(folder: &Path, output: Option<&Path>) -> Result<Vec<(Input, Option<S
         // A named pipe would keep the job waiting for good.
         let is_special = !kind.is_dir() && !kind.is_file();
         if let Some(cause) = refusal.or(is_special.then(|| "it is not a plain file".into())) {
-            return Err(Error::Usage(format!("cannot read {}: {cause}", path.display())));
+            return Err(Error::Usage(format!(
+                "cannot read {}: {cause}",
+                path.display()
+            )));
         } else if kind.is_file() {
             let within = entry.relative_path().to_string_lossy().into();
             parts.push((Input::File(entry.into_path()), Some(within)));
         }
     }
     if parts.is_empty() {
-        warn(format_args!("{} is empty: it holds no files to read", folder.display()));
+        warn(format_args!(
+            "{} is empty: it holds no files to read",
+            folder.display()
+        ));
     }
     Ok(parts)
 }

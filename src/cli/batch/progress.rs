@@ -30,14 +30,22 @@ impl Progress {
         let input_bytes: Option<u64> = parts.iter().map(|part| Some(part.stamp?.length)).sum();
         let (bar, template) = match input_bytes {
             _ if typed || !io::stderr().is_terminal() => (ProgressBar::hidden(), ""),
-            Some(bytes) => (ProgressBar::new(bytes), "{wide_bar} {percent}%  {msg}  {eta} left"),
+            Some(bytes) => (
+                ProgressBar::new(bytes),
+                "{wide_bar} {percent}%  {msg}  {eta} left",
+            ),
             None => (ProgressBar::no_length(), "{spinner} {msg}"),
         };
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(200));
         let in_the_way = output.file.is_terminal();
-        Self { bar, in_the_way, grids: 0, bytes_read: 0 }
+        Self {
+            bar,
+            in_the_way,
+            grids: 0,
+            bytes_read: 0,
+        }
     }
 
     pub fn count(&mut self, bytes_read: u64) {
@@ -56,8 +64,16 @@ impl Progress {
             return write();
         }
         self.bar.set_position(self.bytes_read);
-        self.bar.set_message(format!("{} grids, {}/s", HumanCount(self.grids), self.rate()));
-        if self.in_the_way { self.bar.suspend(write) } else { write() }
+        self.bar.set_message(format!(
+            "{} grids, {}/s",
+            HumanCount(self.grids),
+            self.rate()
+        ));
+        if self.in_the_way {
+            self.bar.suspend(write)
+        } else {
+            write()
+        }
     }
 
     pub fn say(&self, message: impl Display) {
@@ -67,7 +83,11 @@ impl Progress {
     /// Lets another thread warn without writing over the bar.
     pub fn warner(&self) -> impl Fn(String) + use<> {
         let bar = self.bar.downgrade();
-        move |warning| bar.upgrade().unwrap_or_else(ProgressBar::hidden).suspend(|| warn(warning))
+        move |warning| {
+            bar.upgrade()
+                .unwrap_or_else(ProgressBar::hidden)
+                .suspend(|| warn(warning))
+        }
     }
 
     pub fn finish(self, LineCount { lines, errors }: LineCount) {
@@ -75,7 +95,9 @@ impl Progress {
         if io::stderr().is_terminal() {
             let (solved, bad) = (HumanCount(lines - errors), HumanCount(errors));
             let (elapsed, rate) = (self.bar.elapsed(), self.rate());
-            say(format_args!("{solved} solved, {bad} bad, in {elapsed:.1?} at {rate} grids/s"));
+            say(format_args!(
+                "{solved} solved, {bad} bad, in {elapsed:.1?} at {rate} grids/s"
+            ));
         }
     }
 

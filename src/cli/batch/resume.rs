@@ -60,7 +60,9 @@ impl ResumeFile {
     pub fn of(spec: Spec) -> io::Result<Option<Self>> {
         let mut inputs = Vec::new();
         for part in spec.parts {
-            let (Input::File(path), Some(it)) = (&part.input, part.stamp) else { return Ok(None) };
+            let (Input::File(path), Some(it)) = (&part.input, part.stamp) else {
+                return Ok(None);
+            };
             inputs.push(Fingerprint {
                 path: part.path_in_folder.clone(),
                 partition_id: part.partition_id.as_ref().map(ToString::to_string),
@@ -68,8 +70,15 @@ impl ResumeFile {
                 xxh3_128: hash(path).map_err(cannot("read", &part.input))?,
             });
         }
-        let format = spec.options.format.and_then(|format| format.to_possible_value());
-        let Columns { grid: grid_column, id: id_column, .. } = spec.options.columns.clone();
+        let format = spec
+            .options
+            .format
+            .and_then(|format| format.to_possible_value());
+        let Columns {
+            grid: grid_column,
+            id: id_column,
+            ..
+        } = spec.options.columns.clone();
         Ok(Some(Self {
             version: VERSION,
             route: spec.route,
@@ -85,18 +94,36 @@ impl ResumeFile {
     /// Gives the version of the output's own record, unless the output was begun for another spec.
     pub fn check(&self, output: &Path) -> Result<u64, Error> {
         let begun = load(&record_path(output)).map_err(|why| refusal(output, &why))?;
-        let flag = begun.flags().into_iter().zip(self.flags()).find(|(then, now)| then != now);
-        let changed = self.inputs.iter().zip(&begun.inputs).position(|(now, then)| {
-            (&now.path, now.bytes, &now.xxh3_128) != (&then.path, then.bytes, &then.xxh3_128)
-                || begun.version > 2 && now.partition_id != then.partition_id
-        });
+        let flag = begun
+            .flags()
+            .into_iter()
+            .zip(self.flags())
+            .find(|(then, now)| then != now);
+        let changed = self
+            .inputs
+            .iter()
+            .zip(&begun.inputs)
+            .position(|(now, then)| {
+                (&now.path, now.bytes, &now.xxh3_128) != (&then.path, then.bytes, &then.xxh3_128)
+                    || begun.version > 2 && now.partition_id != then.partition_id
+            });
         let why = if let Some((then, _)) = flag {
             format!("it was begun {then}")
         } else if begun.inputs.len() != self.inputs.len() {
-            format!("it was begun with {} inputs, not {}", begun.inputs.len(), self.inputs.len())
+            format!(
+                "it was begun with {} inputs, not {}",
+                begun.inputs.len(),
+                self.inputs.len()
+            )
         } else if let Some(at) = changed {
-            let path = self.inputs[at].path.as_ref().map_or(String::new(), |it| format!(" ({it})"));
-            format!("input {}{path} differs from the one it was begun with", at + 1)
+            let path = self.inputs[at]
+                .path
+                .as_ref()
+                .map_or(String::new(), |it| format!(" ({it})"));
+            format!(
+                "input {}{path} differs from the one it was begun with",
+                at + 1
+            )
         } else {
             return Ok(begun.version);
         };
@@ -127,7 +154,10 @@ impl ResumeFile {
 }
 
 pub fn refusal(output: &Path, why: &str) -> Error {
-    Error::Usage(format!("cannot resume {}: {why}; --overwrite starts again", output.display()))
+    Error::Usage(format!(
+        "cannot resume {}: {why}; --overwrite starts again",
+        output.display()
+    ))
 }
 
 fn load(path: &Path) -> Result<ResumeFile, String> {
@@ -135,8 +165,13 @@ fn load(path: &Path) -> Result<ResumeFile, String> {
     let json = fs::read(path).map_err(|error| cannot("read", &name)(error).to_string())?;
     let damaged = |error| format!("{name} is damaged: {error}");
     let record: serde_json::Value = serde_json::from_slice(&json).map_err(damaged)?;
-    match record["version"].as_u64().filter(|version| !(1..=VERSION).contains(version)) {
-        Some(version) => Err(format!("{name} is of version {version}, from a later release")),
+    match record["version"]
+        .as_u64()
+        .filter(|version| !(1..=VERSION).contains(version))
+    {
+        Some(version) => Err(format!(
+            "{name} is of version {version}, from a later release"
+        )),
         None => serde_json::from_value(record).map_err(damaged),
     }
 }
@@ -144,7 +179,11 @@ fn load(path: &Path) -> Result<ResumeFile, String> {
 /// Replaces the stored record, or removes it if there is none to store.
 pub fn store(record: Option<&ResumeFile>, path: &Path) -> io::Result<()> {
     let Some(record) = record else {
-        return if path.exists() { fs::remove_file(path) } else { Ok(()) };
+        return if path.exists() {
+            fs::remove_file(path)
+        } else {
+            Ok(())
+        };
     };
     let mut file = File::create(path)?;
     file.write_all((serde_json::to_string(record)? + "\n").as_bytes())?;

@@ -67,22 +67,38 @@ pub fn run(args: Args) -> Result<(), Error> {
     let target = args.connection.or_default_address()?;
     let samples = args.samples(random::RandomCells::new(&args.grids)?);
     let report = block_on(async { Ok(drive(&target, samples.leak(), &args).await) })?;
-    let printed = print(|out| if args.json { json_line(out, &report) } else { report.write(out) });
-    report.complaint().map_or(printed, |why| Err(Error::Server(format!("{}: {why}", target.name))))
+    let printed = print(|out| {
+        if args.json {
+            json_line(out, &report)
+        } else {
+            report.write(out)
+        }
+    });
+    report.complaint().map_or(printed, |why| {
+        Err(Error::Server(format!("{}: {why}", target.name)))
+    })
 }
 
 async fn drive(target: &Target, samples: &'static [Sample], args: &Args) -> Report {
     let left_out = |name: &str, error: &_| say(format_args!("leaving out {name}: {error}"));
     let replicas = target.reachable(left_out).await;
     let callers = usize::from(args.concurrency.get());
-    let connections = callers.div_ceil(CALLERS_PER_CONNECTION).next_multiple_of(replicas.len());
-    let clients: Vec<_> =
-        replicas.into_iter().cycle().take(connections).map(|it| Client::new(target, it)).collect();
+    let connections = callers
+        .div_ceil(CALLERS_PER_CONNECTION)
+        .next_multiple_of(replicas.len());
+    let clients: Vec<_> = replicas
+        .into_iter()
+        .cycle()
+        .take(connections)
+        .map(|it| Client::new(target, it))
+        .collect();
     let report = Arc::new(Mutex::new(Report::default()));
     let (started, mut tasks) = (Instant::now(), JoinSet::new());
     for (caller, client) in (0..callers).zip(clients.into_iter().cycle()) {
         // The samples are dealt to the callers in turn.
-        let hand = (caller..).step_by(callers).map(|nth| &samples[nth % samples.len()]);
+        let hand = (caller..)
+            .step_by(callers)
+            .map(|nth| &samples[nth % samples.len()]);
         tasks.spawn(keep_calling(client, hand, report.clone()));
     }
     sleep(args.duration).await;

@@ -48,7 +48,10 @@ impl Report {
         if wrong == 0 {
             let micros = latency.as_micros() as u64;
             let spare_bits = (u64::BITS - micros.leading_zeros()).saturating_sub(8);
-            *self.latencies.entry(micros >> spare_bits << spare_bits).or_default() += 1;
+            *self
+                .latencies
+                .entry(micros >> spare_bits << spare_bits)
+                .or_default() += 1;
             self.good_calls += 1;
         }
     }
@@ -57,8 +60,14 @@ impl Report {
         let code = code_name(status.code());
         let reason = reason(&status).map(|reason| format!("/{}", reason.escape_default()));
         let is_refusal = status.code() == Code::Unavailable && reason.is_some();
-        let calls = if is_refusal { &mut self.refused } else { &mut self.failed };
-        *calls.entry(format!("{code}{}", reason.unwrap_or_default())).or_default() += 1;
+        let calls = if is_refusal {
+            &mut self.refused
+        } else {
+            &mut self.failed
+        };
+        *calls
+            .entry(format!("{code}{}", reason.unwrap_or_default()))
+            .or_default() += 1;
         self.last_status = Some(status);
     }
 
@@ -74,7 +83,13 @@ impl Report {
 
     fn latency(&self) -> Option<Latency> {
         let [p50, p90, p99, p999, max] = [0.5, 0.9, 0.99, 0.999, 1.0].map(|it| self.percentile(it));
-        Some(Latency { p50: p50?, p90: p90?, p99: p99?, p999: p999?, max: max? })
+        Some(Latency {
+            p50: p50?,
+            p90: p90?,
+            p99: p99?,
+            p999: p999?,
+            max: max?,
+        })
     }
 
     /// Works out the rates and the percentiles.
@@ -91,7 +106,11 @@ impl Report {
 
     /// Why the run counts as a failure, if it does.
     pub fn complaint(&self) -> Option<String> {
-        match (self.wrong_grids, self.good_grids, self.last_status.clone().map(CallError::Status)) {
+        match (
+            self.wrong_grids,
+            self.good_grids,
+            self.last_status.clone().map(CallError::Status),
+        ) {
             (1.., _, _) => Some(format!("{} answers were wrong", self.wrong_grids)),
             (0, 0, Some(error)) => Some(format!("no call was answered; the last got {error}")),
             (0, 0, None) => Some("no call was answered in time".into()),
@@ -100,20 +119,49 @@ impl Report {
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let Self { seconds, good_calls, good_grids, calls_per_second, grids_per_second, .. } = self;
-        writeln!(out, "good:     {good_grids} grids in {good_calls} calls, in {seconds:.1} s")?;
-        writeln!(out, "rate:     {grids_per_second} grids/s, {calls_per_second} calls/s")?;
+        let Self {
+            seconds,
+            good_calls,
+            good_grids,
+            calls_per_second,
+            grids_per_second,
+            ..
+        } = self;
+        writeln!(
+            out,
+            "good:     {good_grids} grids in {good_calls} calls, in {seconds:.1} s"
+        )?;
+        writeln!(
+            out,
+            "rate:     {grids_per_second} grids/s, {calls_per_second} calls/s"
+        )?;
         writeln!(out, "wrong:    {} grids", self.wrong_grids)?;
         writeln!(out, "refused:  {}", list(&self.refused))?;
         writeln!(out, "failed:   {}", list(&self.failed))?;
-        if let Some(Latency { p50, p90, p99, p999, max }) = self.latency_ms {
-            writeln!(out, "latency:  p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p999}, max {max} ms")?;
+        if let Some(Latency {
+            p50,
+            p90,
+            p99,
+            p999,
+            max,
+        }) = self.latency_ms
+        {
+            writeln!(
+                out,
+                "latency:  p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p999}, max {max} ms"
+            )?;
         }
         Ok(())
     }
 }
 
 fn list(calls: &ByStatus) -> String {
-    let parts = calls.iter().map(|(status, count)| format!(", {count} {status}"));
-    format!("{} calls{}", calls.values().sum::<u64>(), parts.collect::<String>())
+    let parts = calls
+        .iter()
+        .map(|(status, count)| format!(", {count} {status}"));
+    format!(
+        "{} calls{}",
+        calls.values().sum::<u64>(),
+        parts.collect::<String>()
+    )
 }

@@ -82,7 +82,9 @@ impl Args {
 
     pub(super) fn samples(&self, mut cells: RandomCells) -> Vec<Sample> {
         let count = POOL_CELLS.div_ceil(self.grids.size.cells() * u64::from(self.grids_per_call()));
-        (0..count.min(MOST_SAMPLES)).map(|_| self.sample(&mut cells)).collect()
+        (0..count.min(MOST_SAMPLES))
+            .map(|_| self.sample(&mut cells))
+            .collect()
     }
 
     fn sample(&self, cells: &mut RandomCells) -> Sample {
@@ -93,16 +95,30 @@ impl Args {
         let messages = match self.call {
             Rpc::Solve => {
                 let grid = Some(self.write(first));
-                vec![grpc::encode(&pb::SolveRequest { grid, with_route, with_table: false })]
+                vec![grpc::encode(&pb::SolveRequest {
+                    grid,
+                    with_route,
+                    with_table: false,
+                })]
             }
             Rpc::Batch => {
-                let item = |grid| pb::BatchItem { grid, with_route, ..Default::default() };
-                let items = grids.iter().map(|grid| item(Some(self.write(grid)))).collect();
+                let item = |grid| pb::BatchItem {
+                    grid,
+                    with_route,
+                    ..Default::default()
+                };
+                let items = grids
+                    .iter()
+                    .map(|grid| item(Some(self.write(grid))))
+                    .collect();
                 vec![grpc::encode(&pb::SolveBatchRequest { items })]
             }
             Rpc::Stack => vec![grpc::encode(&self.stack(&grids))],
             Rpc::Large => {
-                let bands = runs(first.rows as usize, MESSAGE_CELLS as usize / first.cols as usize);
+                let bands = runs(
+                    first.rows as usize,
+                    MESSAGE_CELLS as usize / first.cols as usize,
+                );
                 let bands = bands.rev().map(|rows| pb::SolveLargeRequest {
                     total_rows: first.rows,
                     first_row: rows.start as u32,
@@ -112,41 +128,71 @@ impl Args {
                 bands.map(|band| grpc::encode(&band)).collect()
             }
         };
-        let expected = grids.iter().map(|grid| self.solve(grid.as_grid())).collect();
-        Sample { call: self.call, body: messages.concat().into(), expected }
+        let expected = grids
+            .iter()
+            .map(|grid| self.solve(grid.as_grid()))
+            .collect();
+        Sample {
+            call: self.call,
+            body: messages.concat().into(),
+            expected,
+        }
     }
 
     fn stack(&self, grids: &[pb::PackedGrid]) -> pb::SolveStackRequest {
         let cells = grids.iter().flat_map(|grid| &grid.cells).copied().collect();
         let mut all = pb::PackedGrid { cells, ..grids[0] };
         let (mut rows, mut cols) = (Vec::new(), Vec::new());
-        if self.min_size.is_some_and(|min_size| min_size != self.grids.size) {
+        if self
+            .min_size
+            .is_some_and(|min_size| min_size != self.grids.size)
+        {
             (rows, cols) = grids.iter().map(|grid| (grid.rows, grid.cols)).unzip();
             (all.rows, all.cols) = (0, 0);
         }
         let (count, with_route) = (grids.len() as u32, self.route);
-        pb::SolveStackRequest { count, grids: Some(all), rows, cols, with_route }
+        pb::SolveStackRequest {
+            count,
+            grids: Some(all),
+            rows,
+            cols,
+            with_route,
+        }
     }
 
     fn write(&self, packed: &pb::PackedGrid) -> pb::Grid {
         let grid = packed.as_grid();
-        let row =
-            |row| pb::Row { cells: (0..grid.cols()).map(|col| grid.cell(row, col)).collect() };
+        let row = |row| pb::Row {
+            cells: (0..grid.cols()).map(|col| grid.cell(row, col)).collect(),
+        };
         match self.form {
-            Form::Packed => pb::Grid { rows: Vec::new(), packed: Some(packed.clone()) },
-            Form::Rows => pb::Grid { rows: (0..grid.rows()).map(row).collect(), packed: None },
+            Form::Packed => pb::Grid {
+                rows: Vec::new(),
+                packed: Some(packed.clone()),
+            },
+            Form::Rows => pb::Grid {
+                rows: (0..grid.rows()).map(row).collect(),
+                packed: None,
+            },
         }
     }
 
     fn solve(&self, grid: Grid<'_>) -> pb::Solution {
-        let route = self.route.then(|| solver::route(grid)).map(|route| pb::Route {
-            moves: route.moves().into(),
-            health: match self.call {
-                Rpc::Stack | Rpc::Large => Vec::new(),
-                Rpc::Solve | Rpc::Batch => route.health(grid),
-            },
-        });
-        pb::Solution { min_health: solver::min_health(grid), route, table: None }
+        let route = self
+            .route
+            .then(|| solver::route(grid))
+            .map(|route| pb::Route {
+                moves: route.moves().into(),
+                health: match self.call {
+                    Rpc::Stack | Rpc::Large => Vec::new(),
+                    Rpc::Solve | Rpc::Batch => route.health(grid),
+                },
+            });
+        pb::Solution {
+            min_health: solver::min_health(grid),
+            route,
+            table: None,
+        }
     }
 }
 
@@ -156,7 +202,9 @@ fn draw(size: Size, cells: &mut RandomCells) -> pb::PackedGrid {
     for _ in 0..rows * cols {
         bytes.extend_from_slice(&cells.draw().to_le_bytes()[..cell_type.size()]);
     }
-    GridBuf::packed(rows, cols, cell_type, bytes).expect("the cells fill the shape").into()
+    GridBuf::packed(rows, cols, cell_type, bytes)
+        .expect("the cells fill the shape")
+        .into()
 }
 
 /// One call's messages, and the right answers.
@@ -174,15 +222,34 @@ impl Sample {
     /// Cuts a stack's moves into routes. The last takes all the rest, so that a surplus is wrong.
     fn unstack(&self, reply: &pb::SolveStackResponse) -> impl Iterator<Item = pb::Solution> {
         let mut rest = &reply.moves[..];
-        reply.min_health.iter().enumerate().map(move |(index, &min_health)| {
-            let route = self.expected.get(index).and_then(|right| right.route.as_ref());
-            let route = route.map(|right| {
-                let length = if index + 1 == self.grids() { rest.len() } else { right.moves.len() };
-                let moves = String::from_utf8_lossy(rest.split_off(..length).unwrap_or_default());
-                pb::Route { moves: moves.into(), health: Vec::new() }
-            });
-            pb::Solution { min_health, route, table: None }
-        })
+        reply
+            .min_health
+            .iter()
+            .enumerate()
+            .map(move |(index, &min_health)| {
+                let route = self
+                    .expected
+                    .get(index)
+                    .and_then(|right| right.route.as_ref());
+                let route = route.map(|right| {
+                    let length = if index + 1 == self.grids() {
+                        rest.len()
+                    } else {
+                        right.moves.len()
+                    };
+                    let moves =
+                        String::from_utf8_lossy(rest.split_off(..length).unwrap_or_default());
+                    pb::Route {
+                        moves: moves.into(),
+                        health: Vec::new(),
+                    }
+                });
+                pb::Solution {
+                    min_health,
+                    route,
+                    table: None,
+                }
+            })
     }
 
     /// With too few answers or too many, none can be trusted.
@@ -190,31 +257,51 @@ impl Sample {
         if answers.len() != self.grids() {
             return self.grids();
         }
-        answers.iter().zip(&self.expected).filter(|(answer, right)| answer != right).count()
+        answers
+            .iter()
+            .zip(&self.expected)
+            .filter(|(answer, right)| answer != right)
+            .count()
     }
 
     pub async fn call(&self, client: &Client) -> Result<Vec<pb::Solution>, Status> {
         match self.call {
             Rpc::Solve => {
                 let replies = self.exchange::<pb::SolveResponse>(client, "Solve").await?;
-                Ok(replies.into_iter().filter_map(|reply| reply.solution).collect())
+                Ok(replies
+                    .into_iter()
+                    .filter_map(|reply| reply.solution)
+                    .collect())
             }
             Rpc::Large => {
-                let replies = self.exchange::<pb::SolveLargeResponse>(client, "SolveLarge").await?;
-                Ok(replies.into_iter().filter_map(|reply| reply.solution).collect())
+                let replies = self
+                    .exchange::<pb::SolveLargeResponse>(client, "SolveLarge")
+                    .await?;
+                Ok(replies
+                    .into_iter()
+                    .filter_map(|reply| reply.solution)
+                    .collect())
             }
             Rpc::Stack => {
                 let replies = self.exchange(client, "SolveStack").await?;
-                Ok(replies.iter().flat_map(|reply| self.unstack(reply)).collect())
+                Ok(replies
+                    .iter()
+                    .flat_map(|reply| self.unstack(reply))
+                    .collect())
             }
             Rpc::Batch => {
-                let replies = self.exchange::<pb::SolveBatchResponse>(client, "SolveBatch").await?;
+                let replies = self
+                    .exchange::<pb::SolveBatchResponse>(client, "SolveBatch")
+                    .await?;
                 let results = replies.into_iter().flat_map(|reply| reply.results);
                 let answer = |outcome| match outcome {
                     Outcome::Solution(solution) => Ok(solution),
                     Outcome::Error(error) => Err(Status::new(error.code.into(), error.message)),
                 };
-                results.filter_map(|result| result.outcome).map(answer).collect()
+                results
+                    .filter_map(|result| result.outcome)
+                    .map(answer)
+                    .collect()
             }
         }
     }
@@ -225,12 +312,19 @@ impl Sample {
         M: Message + Default + 'static,
     {
         // tonic's encoder would copy the body, which for a large grid costs more than solving it.
-        let transport = client.transport.clone().map_request(|request: http::Request<Body>| {
-            request.map(|_| Body::new(Full::new(self.body.clone())))
-        });
+        let transport = client
+            .transport
+            .clone()
+            .map_request(|request: http::Request<Body>| {
+                request.map(|_| Body::new(Full::new(self.body.clone())))
+            });
         let mut grpc = Grpc::new(transport).max_decoding_message_size(usize::MAX);
-        grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
-        let path = format!("/{SERVICE_NAME}/{method}").try_into().expect("it is a path");
+        grpc.ready()
+            .await
+            .map_err(|error| Status::from_error(error.into()))?;
+        let path = format!("/{SERVICE_NAME}/{method}")
+            .try_into()
+            .expect("it is a path");
         let replies = grpc.streaming(Request::new(stream::empty::<()>()), path, ProstCodec::new());
         replies.await?.into_inner().try_collect().await
     }

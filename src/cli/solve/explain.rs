@@ -22,7 +22,9 @@ const LOWEST: Style = AnsiColor::Red.on_default().bold();
 /// The explanation, coloured if standard output is a terminal and `NO_COLOR` is not set.
 pub fn explain(source: &Source, journey: &Journey) -> CallResult<String> {
     let (rows, cols) = source.shape();
-    let grid = (rows.max(cols) <= LONGEST_SIDE).then(|| source.read(0..rows)).transpose()?;
+    let grid = (rows.max(cols) <= LONGEST_SIDE)
+        .then(|| source.read(0..rows))
+        .transpose()?;
     let mut text = String::new();
     write(&mut text, grid.as_ref().map(|grid| grid.as_grid()), journey)
         .expect("a string takes anything");
@@ -41,7 +43,11 @@ fn write(out: &mut String, grid: Option<Grid<'_>>, journey: &Journey) -> fmt::Re
     writeln!(out)?;
     write_steps(out, journey)?;
     let lowest = journey.describe_lowest();
-    writeln!(out, "\nThe knight sets out with {}. {lowest}", journey.min_health)
+    writeln!(
+        out,
+        "\nThe knight sets out with {}. {lowest}",
+        journey.min_health
+    )
 }
 
 fn write_grid(out: &mut String, grid: Grid<'_>, journey: &Journey) -> fmt::Result {
@@ -69,7 +75,11 @@ fn write_steps(out: &mut String, journey: &Journey) -> fmt::Result {
     let cells = widest((0..steps.len()).map(|step| journey.cell(step).unsigned_abs())) + 1;
     let healths = widest(steps.iter().map(|step| step.health));
     let width = cells.max(healths).max("health".len());
-    writeln!(out, "move      row  column  {:>width$}  {:>width$}", "room", "health")?;
+    writeln!(
+        out,
+        "move      row  column  {:>width$}  {:>width$}",
+        "room", "health"
+    )?;
     for (index, step) in steps.iter().enumerate() {
         let name = match index {
             0 => "enter",
@@ -78,7 +88,10 @@ fn write_steps(out: &mut String, journey: &Journey) -> fmt::Result {
         };
         let (row, col, cell, health) =
             (step.row + 1, step.col + 1, journey.cell(index), step.health);
-        write!(out, "{name:<5}  {row:>6}  {col:>6}  {cell:>+width$}  {health:>width$}")?;
+        write!(
+            out,
+            "{name:<5}  {row:>6}  {col:>6}  {cell:>+width$}  {health:>width$}"
+        )?;
         if Some(index) == journey.lowest {
             write!(out, "  {LOWEST}<- lowest{LOWEST:#}")?;
         }
@@ -88,5 +101,8 @@ fn write_steps(out: &mut String, journey: &Journey) -> fmt::Result {
 }
 
 fn widest(numbers: impl Iterator<Item = impl ToString>) -> usize {
-    numbers.map(|number| number.to_string().len()).max().unwrap_or(0)
+    numbers
+        .map(|number| number.to_string().len())
+        .max()
+        .unwrap_or(0)
 }

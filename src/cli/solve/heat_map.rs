@@ -31,11 +31,23 @@ impl HeatMap {
             let (sum, count) = &mut totals[tile][usize::from(cell < floor)];
             (*sum, *count) = (*sum + cell, *count + 1.0);
         })?;
-        let most =
-            totals.into_iter().map(|[rest, walls]| if walls.1 > rest.1 { walls } else { rest });
+        let most = totals
+            .into_iter()
+            .map(|[rest, walls]| if walls.1 > rest.1 { walls } else { rest });
         let means = most.map(|(sum, count)| sum / count).collect();
-        let map = Self { rows, cols, tiles_down, tiles_across, means, extreme: 1.0, floor };
-        Ok(Self { extreme: map.rooms().map(f64::abs).fold(1.0, f64::max).ceil(), ..map })
+        let map = Self {
+            rows,
+            cols,
+            tiles_down,
+            tiles_across,
+            means,
+            extreme: 1.0,
+            floor,
+        };
+        Ok(Self {
+            extreme: map.rooms().map(f64::abs).fold(1.0, f64::max).ceil(),
+            ..map
+        })
     }
 
     pub fn is_averaged(&self) -> bool {
@@ -44,7 +56,10 @@ impl HeatMap {
 
     /// The means of the tiles that are not walls.
     pub fn rooms(&self) -> impl Iterator<Item = f64> {
-        self.means.iter().copied().filter(|&mean| mean >= self.floor)
+        self.means
+            .iter()
+            .copied()
+            .filter(|&mean| mean >= self.floor)
     }
 
     /// From `-SHADES` to `SHADES`. A wall has none.
@@ -67,8 +82,10 @@ fn floor(source: &Source) -> CallResult<f64> {
     let losses = losses.map(f64::from);
     let mut scale = losses.into_iter().fold(0.0, f64::max);
     loop {
-        let rest =
-            losses.into_iter().filter(|&loss| loss <= scale / 2.0).fold(gain.into(), f64::max);
+        let rest = losses
+            .into_iter()
+            .filter(|&loss| loss <= scale / 2.0)
+            .fold(gain.into(), f64::max);
         if rest == 0.0 || rest * f64::from(2 * SHADES) >= scale {
             return Ok(-scale);
         }

@@ -25,24 +25,40 @@ impl Journey {
             .collect();
         let lowest = (0..steps.len()).min_by_key(|&step| steps[step].health);
         let lowest = lowest.filter(|&step| steps[step].health <= min_health);
-        Self { min_health, steps, lowest }
+        Self {
+            min_health,
+            steps,
+            lowest,
+        }
     }
 
     /// The step that crosses a room, if any does. Step `n` is `n` moves from the start.
     pub fn step_at(&self, row: usize, col: usize) -> Option<usize> {
-        self.steps.get(row + col).filter(|step| step.row == row).map(|_| row + col)
+        self.steps
+            .get(row + col)
+            .filter(|step| step.row == row)
+            .map(|_| row + col)
     }
 
     /// The cell of a step's room.
     pub fn cell(&self, step: usize) -> i64 {
-        let before = step.checked_sub(1).map_or(self.min_health, |last| self.steps[last].health);
+        let before = step
+            .checked_sub(1)
+            .map_or(self.min_health, |last| self.steps[last].health);
         self.steps[step].health.saturating_sub(before)
     }
 
     pub fn describe_lowest(&self) -> String {
         let Some(Step { row, col, health }) = self.lowest.map(|step| self.steps[step]) else {
-            return format!("Health is lowest, at {}, before the first room.", self.min_health);
+            return format!(
+                "Health is lowest, at {}, before the first room.",
+                self.min_health
+            );
         };
-        format!("Health is lowest, at {health}, after row {}, column {}.", row + 1, col + 1)
+        format!(
+            "Health is lowest, at {health}, after row {}, column {}.",
+            row + 1,
+            col + 1
+        )
     }
 }

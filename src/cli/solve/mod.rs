@@ -69,7 +69,10 @@ pub fn run(args: Args) -> Result<(), Error> {
     };
 
     let route = args.route || args.explain || args.picture.is_some();
-    let wanted = Wanted { route, table: args.table };
+    let wanted = Wanted {
+        route,
+        table: args.table,
+    };
     let solving = target.solve(&source, wanted, RETRY_FOR.min(target.timeout));
     let mut solution = block_on(async { solving.await.map_err(failed) })?;
 
@@ -86,14 +89,20 @@ pub fn run(args: Args) -> Result<(), Error> {
     }
     solution.route.take_if(|_| !args.route);
     print(|out| {
-        if args.json { write_json(out, &solution) } else { write_text(out, &solution) }?;
+        if args.json {
+            write_json(out, &solution)
+        } else {
+            write_text(out, &solution)
+        }?;
         out.write_all(explanation.as_bytes())
     })
 }
 
 /// Tells a grid from a file. An existing file wins; a missing one must not be read as a bad grid.
 fn interpret(argument: OsString) -> Result<Input, Error> {
-    let Some(text) = argument.to_str().filter(|&text| text != "-" && !Path::new(text).exists())
+    let Some(text) = argument
+        .to_str()
+        .filter(|&text| text != "-" && !Path::new(text).exists())
     else {
         return Ok(argument.into());
     };
@@ -103,7 +112,9 @@ fn interpret(argument: OsString) -> Result<Input, Error> {
     });
     let has_rows = text.contains(['[', '{', '(', '\n']);
     if !has_rows && text.starts_with('-') && starts_with_letter(text.trim_start_matches('-')) {
-        Err(Error::Usage(format!("unknown option {text}; see dungeon solve --help")))
+        Err(Error::Usage(format!(
+            "unknown option {text}; see dungeon solve --help"
+        )))
     } else if has_extension || !has_rows && (text.contains('/') || starts_with_letter(text)) {
         Ok(argument.into())
     } else {
@@ -112,21 +123,34 @@ fn interpret(argument: OsString) -> Result<Input, Error> {
 }
 
 fn check_picture(path: &Path, input: &Input) -> Result<(), Error> {
-    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg")) {
-        return Err(Error::Usage(format!("--picture {} must end in .svg", path.display())));
+    if !path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
+    {
+        return Err(Error::Usage(format!(
+            "--picture {} must end in .svg",
+            path.display()
+        )));
     }
-    fs::metadata(path).map_or(Ok(()), |file| input.protect_from((&file).into(), path.display()))
+    fs::metadata(path).map_or(Ok(()), |file| {
+        input.protect_from((&file).into(), path.display())
+    })
 }
 
 fn read_one(input: &Input, options: formats::Options) -> Result<Source, Error> {
-    let mut reader = input.open(formats::Options { one_grid: true, ..options })?;
+    let mut reader = input.open(formats::Options {
+        one_grid: true,
+        ..options
+    })?;
     let mut next = || reader.next().transpose().map_err(cannot("read", input));
     let bad = |error| Error::BadGrid(format!("{input}: {error}"));
     let first = next()?.ok_or_else(|| Error::BadGrid(format!("{input}: there is no grid")))?;
     let cells = first.grid.map_err(bad)?;
     if let Some(second) = next()? {
         second.grid.map_err(bad)?;
-        return Err(Error::Usage(format!("{input} holds several grids; use dungeon batch")));
+        return Err(Error::Usage(format!(
+            "{input} holds several grids; use dungeon batch"
+        )));
     }
     for doubt in reader.warnings() {
         input::warn(format_args!("{input}: {doubt}"));
@@ -135,7 +159,13 @@ fn read_one(input: &Input, options: formats::Options) -> Result<Source, Error> {
 }
 
 fn write_text(out: &mut impl Write, solution: &pb::Solution) -> io::Result<()> {
-    let spaced = |values: &[i64]| values.iter().map(i64::to_string).collect::<Vec<_>>().join(" ");
+    let spaced = |values: &[i64]| {
+        values
+            .iter()
+            .map(i64::to_string)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
     writeln!(out, "{}", solution.min_health)?;
     if let Some(route) = &solution.route {
         writeln!(out, "{}", format!("route: {}", route.moves).trim_end())?;
@@ -160,7 +190,10 @@ fn write_json(out: &mut impl Write, solution: &pb::Solution) -> io::Result<()> {
     let answer = Answer {
         min_health: solution.min_health,
         route: solution.route.as_ref(),
-        table: solution.table.as_ref().map(|table| table_rows(table).collect()),
+        table: solution
+            .table
+            .as_ref()
+            .map(|table| table_rows(table).collect()),
     };
     json_line(out, &answer)
 }

@@ -30,22 +30,35 @@ impl BatchCall {
     /// It needs a first message, because a proxy may hold back the reply's headers until then.
     pub async fn open(client: &Client, first: Vec<pb::SolveBatchRequest>) -> CallResult<Self> {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        first.into_iter().for_each(|message| drop(requests.send(message)));
+        first
+            .into_iter()
+            .for_each(|message| drop(requests.send(message)));
         let outgoing = UnboundedReceiverStream::new(outgoing);
         let replies = client.reply(client.stub().solve_batch(outgoing)).await?;
-        Ok(Self { requests, replies, next_index: 0, waiting_since: None })
+        Ok(Self {
+            requests,
+            replies,
+            next_index: 0,
+            waiting_since: None,
+        })
     }
 
     pub fn send(&self, messages: Vec<pb::SolveBatchRequest>) {
         // If the call is over, its replies will say why.
-        messages.into_iter().for_each(|message| drop(self.requests.send(message)));
+        messages
+            .into_iter()
+            .for_each(|message| drop(self.requests.send(message)));
     }
 
     /// The results in the next reply. Cancelling it loses nothing.
     pub async fn results(&mut self, client: &Client) -> CallResult<Vec<pb::BatchResult>> {
         let since = *self.waiting_since.get_or_insert_with(Instant::now);
-        let reply = client.unless_silent(since, self.replies.message()).await??;
-        Ok(reply.ok_or_else(|| CallError::broken_contract("ended the batch early"))?.results)
+        let reply = client
+            .unless_silent(since, self.replies.message())
+            .await??;
+        Ok(reply
+            .ok_or_else(|| CallError::broken_contract("ended the batch early"))?
+            .results)
     }
 
     /// Checks that a result is the next one, and gives what it says.
@@ -60,9 +73,9 @@ impl BatchCall {
         self.waiting_since = None;
         match result.outcome {
             Some(Outcome::Solution(solution)) => Ok(Ok(solution)),
-            Some(Outcome::Error(pb::ItemError { reason, message, .. })) => {
-                Ok(Err(Rejection { reason, message }))
-            }
+            Some(Outcome::Error(pb::ItemError {
+                reason, message, ..
+            })) => Ok(Err(Rejection { reason, message })),
             None => Err(CallError::broken_contract("sent a result with no outcome")),
         }
     }
@@ -74,7 +87,11 @@ impl BatchCall {
 
     /// Ends the call, and waits for the server to free its slot.
     pub async fn close(self) {
-        let Self { requests, mut replies, .. } = self;
+        let Self {
+            requests,
+            mut replies,
+            ..
+        } = self;
         drop(requests);
         let _ = timeout(CLOSE_TIMEOUT, replies.message()).await;
     }

@@ -25,8 +25,14 @@ pub struct Sender<T>(Arc<Shared<T>>, mpsc::Sender<()>);
 pub struct Receiver<T>(Arc<Shared<T>>, mpsc::Receiver<()>);
 
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
-    let state = Mutex::new(State { values: Vec::new(), bytes: 0 });
-    let shared = Arc::new(Shared { state, emptied: Condvar::new() });
+    let state = Mutex::new(State {
+        values: Vec::new(),
+        bytes: 0,
+    });
+    let shared = Arc::new(Shared {
+        state,
+        emptied: Condvar::new(),
+    });
     let (ring, bell) = mpsc::channel(1);
     (Sender(shared.clone(), ring), Receiver(shared, bell))
 }
@@ -39,7 +45,9 @@ impl<T> Sender<T> {
         state.bytes += bytes;
         if state.values.len() == 1 || state.bytes >= CAPACITY {
             let _ = self.1.try_send(());
-            self.0.emptied.wait_while(&mut state, |state| state.bytes >= CAPACITY);
+            self.0
+                .emptied
+                .wait_while(&mut state, |state| state.bytes >= CAPACITY);
         }
     }
 }

@@ -37,7 +37,12 @@ pub async fn run<L>(
     sink: &mut impl Sink<L>,
 ) -> CallResult<()> {
     let queue = Queue::new(inbox, with_route);
-    let mut batch = Batch { target, queue, retry: Retry::new(retry_for), sink };
+    let mut batch = Batch {
+        target,
+        queue,
+        retry: Retry::new(retry_for),
+        sink,
+    };
     let mut connection = None;
     loop {
         batch.pass_on_rejected()?;
@@ -50,7 +55,9 @@ pub async fn run<L>(
         } else if batch.queue.inbox_ended {
             break;
         } else {
-            let call = connection.as_mut().and_then(|connection| connection.call.as_mut());
+            let call = connection
+                .as_mut()
+                .and_then(|connection| connection.call.as_mut());
             tokio::select! {
                 biased;
                 // A server may end an idle call. That is no failure, so it costs no retry.
@@ -59,7 +66,10 @@ pub async fn run<L>(
             }
         }
     }
-    if let Some(Connection { call: Some(call), .. }) = connection {
+    if let Some(Connection {
+        call: Some(call), ..
+    }) = connection
+    {
         call.close().await;
     }
     Ok(())
@@ -83,11 +93,19 @@ struct Batch<'a, L, S> {
 impl<L, S: Sink<L>> Batch<'_, L, S> {
     /// Takes one step towards an outcome for the front job, which is a grid.
     async fn advance(&mut self, connection: &mut Option<Connection>) -> CallResult<()> {
-        let Connection { client, limits, call } = match connection {
+        let Connection {
+            client,
+            limits,
+            call,
+        } = match connection {
             Some(connection) => connection,
             None => {
                 let (client, limits) = self.target.connect(&mut self.retry).await?;
-                connection.insert(Connection { client, limits, call: None })
+                connection.insert(Connection {
+                    client,
+                    limits,
+                    call: None,
+                })
             }
         };
         let messages = iter::from_fn(|| self.queue.pack(limits, self.retry.message_size)).collect();
@@ -109,7 +127,9 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
         };
         for result in results {
             if self.queue.sent == 0 {
-                return Err(CallError::broken_contract("sent more results than it had items"));
+                return Err(CallError::broken_contract(
+                    "sent more results than it had items",
+                ));
             }
             self.settle(call.accept(result)?)?;
         }
@@ -118,11 +138,23 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
 
     /// Solves a front job that is too large for the batch's messages.
     async fn solve_alone(&mut self, client: &Client) -> CallResult<()> {
-        let Ok(source) = &self.queue.jobs[0].grid else { unreachable!("it was passed on") };
-        let wanted = Wanted { route: self.queue.with_route, table: false };
+        let Ok(source) = &self.queue.jobs[0].grid else {
+            unreachable!("it was passed on")
+        };
+        let wanted = Wanted {
+            route: self.queue.with_route,
+            table: false,
+        };
         // Limits that have gone stale could get the grid rejected for good.
         let limits = &client.limits().await?;
-        let solution = Attempt { client, limits, source, wanted }.solve(&mut self.retry).await;
+        let solution = Attempt {
+            client,
+            limits,
+            source,
+            wanted,
+        }
+        .solve(&mut self.retry)
+        .await;
         // As for an item, a panic over this grid is its error alone.
         let outcome = match solution.map_err(|error| error.blaming_grid_for(&[Code::Internal])) {
             Ok(solution) => Ok(solution),
@@ -138,12 +170,23 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
         if self.retry.backoff.failures == 1 {
             self.sink.retrying(&error);
         }
-        let Err(error) = self.retry.wait(error).await else { return Ok(()) };
+        let Err(error) = self.retry.wait(error).await else {
+            return Ok(());
+        };
         let is_stuck = self.retry.message_size.is_stuck() && !matches!(error, CallError::Io(_));
         match self.queue.jobs.front() {
-            Some(Job { label, grid: Ok(source), .. }) if is_stuck => {
+            Some(Job {
+                label,
+                grid: Ok(source),
+                ..
+            }) if is_stuck => {
                 let (name, (rows, cols)) = (self.sink.name(label), source.shape());
-                Err(CallError::Stuck { name, rows, cols, cause: error.into() })
+                Err(CallError::Stuck {
+                    name,
+                    rows,
+                    cols,
+                    cause: error.into(),
+                })
             }
             _ => Err(error),
         }
@@ -158,7 +201,12 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
     /// Passes on the front jobs that came with their outcome.
     fn pass_on_rejected(&mut self) -> io::Result<()> {
         while self.queue.jobs.front().is_some_and(|job| job.grid.is_err()) {
-            if let Job { label, grid: Err(rejection), .. } = self.queue.pop() {
+            if let Job {
+                label,
+                grid: Err(rejection),
+                ..
+            } = self.queue.pop()
+            {
                 self.sink.put(label, Err(rejection))?;
             }
         }

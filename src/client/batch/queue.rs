@@ -31,7 +31,11 @@ impl<L> Job<L> {
             Ok(Source::File { .. }) => WINDOW,
             Err(rejection) => rejection.reason.capacity() + rejection.message.capacity(),
         };
-        Self { label, grid, bytes: size_of::<Self>() + label_bytes + grid_bytes }
+        Self {
+            label,
+            grid,
+            bytes: size_of::<Self>() + label_bytes + grid_bytes,
+        }
     }
 }
 
@@ -48,7 +52,14 @@ pub struct Queue<L> {
 
 impl<L> Queue<L> {
     pub fn new(inbox: inbox::Receiver<Job<L>>, with_route: bool) -> Self {
-        Self { jobs: VecDeque::new(), bytes: 0, sent: 0, inbox, inbox_ended: false, with_route }
+        Self {
+            jobs: VecDeque::new(),
+            bytes: 0,
+            sent: 0,
+            inbox,
+            inbox_ended: false,
+            with_route,
+        }
     }
 
     pub fn wants_more(&self) -> bool {
@@ -79,15 +90,24 @@ impl<L> Queue<L> {
         let (mut items, mut bytes, with_route) = (Vec::new(), 0, self.with_route);
         for job in self.jobs.range(self.sent..) {
             if let Ok(source) = &job.grid {
-                let Some(grid) = size.whole(source, limits) else { break };
+                let Some(grid) = size.whole(source, limits) else {
+                    break;
+                };
                 bytes += grid.cells.len() + ENVELOPE;
                 let full = bytes > size.bytes(limits)
                     || items.len() as u64 >= limits.max_items_per_message;
                 if full && !items.is_empty() {
                     break;
                 }
-                let grid = Some(pb::Grid { rows: Vec::new(), packed: Some(grid.clone()) });
-                items.push(pb::BatchItem { grid, with_route, ..Default::default() });
+                let grid = Some(pb::Grid {
+                    rows: Vec::new(),
+                    packed: Some(grid.clone()),
+                });
+                items.push(pb::BatchItem {
+                    grid,
+                    with_route,
+                    ..Default::default()
+                });
             }
             self.sent += 1;
         }

@@ -35,11 +35,17 @@ pub fn next(
         }
         let cut = *cut.get_or_insert((at, Some(ScanEnd::LineEnd)));
         if is_whole_line(line.strip_suffix(b",").unwrap_or(line), columns) {
-            let Some(end) = valid_end(buffer) else { return Ok(cut) };
+            let Some(end) = valid_end(buffer) else {
+                return Ok(cut);
+            };
             // A grid that lacks a `]` could borrow that of the array around it.
             let may_borrow = is_item && buffer.held()[0] == b'[';
             let fits = !may_borrow || matches!(buffer.visible(end)?, Some((_, b',' | b']')));
-            return Ok(if fits { (end, Some(ScanEnd::Closed)) } else { cut });
+            return Ok(if fits {
+                (end, Some(ScanEnd::Closed))
+            } else {
+                cut
+            });
         }
     }
     Ok(cut.unwrap_or((buffer.held().len(), None)))
@@ -48,7 +54,11 @@ pub fn next(
 /// The length of the array or object that starts the buffer, if it is valid JSON. This reads no
 /// further than the first byte that shows that it is not.
 pub fn valid_end(buffer: &mut Buffer) -> Option<usize> {
-    let mut ahead = Lookahead { buffer, at: 0, nesting: Nesting::default() };
+    let mut ahead = Lookahead {
+        buffer,
+        at: 0,
+        nesting: Nesting::default(),
+    };
     IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(&mut ahead)).ok()?;
     Some(ahead.at)
 }

@@ -44,23 +44,43 @@ impl<'a> Members<'a> {
         let (columns, at) = (self.columns?, self.data?);
         let is_numbering = |labels: &&RawValue| {
             let labels: Vec<&RawValue> = serde_json::from_str(labels.get()).unwrap_or_default();
-            let labels: Vec<_> = labels.iter().map(|label| label.get().trim_matches('"')).collect();
+            let labels: Vec<_> = labels
+                .iter()
+                .map(|label| label.get().trim_matches('"'))
+                .collect();
             pasted::is_series(&labels) || labels.iter().all(|label| label.parse::<i64>().is_ok())
         };
-        let odd = [columns].into_iter().chain(self.index).find(|labels| !is_numbering(labels));
+        let odd = [columns]
+            .into_iter()
+            .chain(self.index)
+            .find(|labels| !is_numbering(labels));
         Some(odd.map_or(Ok(at), |labels| {
-            let message = format!("the labels {} may name more than cells", quote(labels.get()));
-            Err(ErrorAtOffset::ambiguous(at, message, "write orient=\"values\" if they do not"))
+            let message = format!(
+                "the labels {} may name more than cells",
+                quote(labels.get())
+            );
+            Err(ErrorAtOffset::ambiguous(
+                at,
+                message,
+                "write orient=\"values\" if they do not",
+            ))
         }))
     }
 
     pub fn warning(&self, grid: Grid<'_>, columns: &Columns) -> Option<ErrorAtOffset> {
-        let Self { rows, cols, layout, .. } = *self;
+        let Self {
+            rows, cols, layout, ..
+        } = *self;
         if warnings::is_reshaped(grid, rows, cols) {
-            return Some(warnings::other_layout(0, &format!("the size {rows} x {cols}")));
+            return Some(warnings::other_layout(
+                0,
+                &format!("the size {rows} x {cols}"),
+            ));
         } else if layout.is_none() && self.id.is_none() && columns.needs_id() {
-            let message =
-                format!("there is no id under {} (--id-column)", quote(columns.id_name()));
+            let message = format!(
+                "there is no id under {} (--id-column)",
+                quote(columns.id_name())
+            );
             return Some(ErrorAtOffset::malformed(0, message));
         }
         layout.map(|(at, word)| warnings::other_layout(at, &quote(word)))

@@ -41,7 +41,13 @@ enum Layout {
 
 pub fn read(buffer: Buffer, context: Context) -> Entries {
     let (layout, builder) = (Layout::Unknown, Builder::default());
-    let mut values = Values { buffer, context, layout, builder, has_warned: false };
+    let mut values = Values {
+        buffer,
+        context,
+        layout,
+        builder,
+        has_warned: false,
+    };
     Box::new(iter::from_fn(move || values.read().transpose()))
 }
 
@@ -52,34 +58,61 @@ impl Values {
                 (Layout::Unknown | Layout::Closed { .. }, b'[')
                     if opens_array(&mut self.buffer, 0)? =>
                 {
-                    self.layout = Layout::Items { opened: self.buffer.place, after_item: false };
+                    self.layout = Layout::Items {
+                        opened: self.buffer.place,
+                        after_item: false,
+                    };
                     self.buffer.consume(1);
                 }
                 (Layout::Unknown, b'[' | b'{') => self.layout = self.first_layout()?,
                 (Layout::Spread, b'[' | b'{') => return self.framed().map(Some),
                 (Layout::Items { opened, .. }, b']') => {
-                    self.layout = Layout::Closed { spreads: self.buffer.place.line > opened.line };
+                    self.layout = Layout::Closed {
+                        spreads: self.buffer.place.line > opened.line,
+                    };
                     self.buffer.consume(1);
                 }
                 (Layout::Closed { spreads }, _) => {
-                    self.layout = if spreads { Layout::Spread } else { Layout::Lines };
+                    self.layout = if spreads {
+                        Layout::Spread
+                    } else {
+                        Layout::Lines
+                    };
                 }
-                (Layout::Items { opened, after_item: true }, b',') => {
-                    self.layout = Layout::Items { opened, after_item: false };
+                (
+                    Layout::Items {
+                        opened,
+                        after_item: true,
+                    },
+                    b',',
+                ) => {
+                    self.layout = Layout::Items {
+                        opened,
+                        after_item: false,
+                    };
                     self.buffer.consume(1);
                 }
                 (Layout::Items { opened, .. }, _) => {
-                    self.layout = Layout::Items { opened, after_item: true };
+                    self.layout = Layout::Items {
+                        opened,
+                        after_item: true,
+                    };
                     return self.framed().map(Some);
                 }
                 _ => return self.line().map(Some),
             }
         }
-        let Layout::Items { opened, .. } = self.layout else { return Ok(None) };
+        let Layout::Items { opened, .. } = self.layout else {
+            return Ok(None);
+        };
         self.layout = Layout::Spread;
         let error =
             ErrorAtOffset::malformed(0, "the array is never closed; is the input cut short?");
-        Ok(Some(Entry::new(None, opened.line, Err(error.placed(opened, &[])))))
+        Ok(Some(Entry::new(
+            None,
+            opened.line,
+            Err(error.placed(opened, &[])),
+        )))
     }
 
     /// Tells JSON Lines from values that spread over lines, by the first value.
@@ -92,7 +125,11 @@ impl Values {
             Some(ScanEnd::LineEnd) => matches!(second_line, Some([b' ' | b'\t', ..])),
             _ => second_line.is_some(),
         };
-        Ok(if spreads { Layout::Spread } else { Layout::Lines })
+        Ok(if spreads {
+            Layout::Spread
+        } else {
+            Layout::Lines
+        })
     }
 
     fn line(&mut self) -> io::Result<Entry> {
@@ -141,7 +178,11 @@ impl Values {
             self.has_warned = true;
             self.context.warn(warning.placed(place, text));
         }
-        Entry::new(members.id, place.line, grid.map_err(|error| error.placed(place, text)))
+        Entry::new(
+            members.id,
+            place.line,
+            grid.map_err(|error| error.placed(place, text)),
+        )
     }
 }
 
@@ -163,16 +204,22 @@ pub fn opens_array_of_objects(buffer: &mut Buffer, at: usize) -> io::Result<bool
 
 /// Whether an array of grids or objects, rather than one grid, starts at `at`.
 pub fn opens_array(buffer: &mut Buffer, at: usize) -> io::Result<bool> {
-    let Some(item) = inside(buffer, at, b'[')? else { return Ok(false) };
+    let Some(item) = inside(buffer, at, b'[')? else {
+        return Ok(false);
+    };
     let Some(row) = inside(buffer, item, b'[')? else {
         let is_null = inside(buffer, item, b'n')?.is_some_and(|at| buffer.held()[at] == b'u');
         let is_empty = inside(buffer, item, b'{')?.is_some_and(|at| buffer.held()[at] == b'}');
         return Ok(is_null || is_empty || opens_object(buffer, item)?);
     };
-    let Some(cell) = inside(buffer, row, b'[')? else { return Ok(false) };
+    let Some(cell) = inside(buffer, row, b'[')? else {
+        return Ok(false);
+    };
     // NumPy prints a stack with the same three brackets, but with no comma after a cell or row.
     let search = |bytes: &[u8]| bytes.iter().position(|byte| b"[], \n".contains(byte));
-    let Some(end) = buffer.find(cell, search)? else { return Ok(false) };
+    let Some(end) = buffer.find(cell, search)? else {
+        return Ok(false);
+    };
     Ok(match buffer.visible(end)? {
         Some((close, b']')) => matches!(buffer.visible(close + 1)?, Some((_, b',' | b']'))),
         next => matches!(next, Some((_, b','))),

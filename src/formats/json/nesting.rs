@@ -29,7 +29,10 @@ pub struct Nesting {
 impl Nesting {
     /// Takes the next bytes of one value, and gives the offset of the first that stops it.
     pub fn scan(&mut self, bytes: &[u8]) -> Option<usize> {
-        let (at, stop) = bytes.iter().enumerate().find_map(|(at, &b)| Some((at, self.step(b)?)))?;
+        let (at, stop) = bytes
+            .iter()
+            .enumerate()
+            .find_map(|(at, &b)| Some((at, self.step(b)?)))?;
         self.stop = stop;
         Some(at)
     }
@@ -37,11 +40,14 @@ impl Nesting {
     /// The length of the value that `bytes` start with, and what ended it.
     pub fn measure(bytes: &[u8]) -> Option<(usize, ScanEnd)> {
         let mut nesting = Self::default();
-        bytes.iter().enumerate().find_map(|(at, &byte)| match nesting.step(byte)? {
-            ScanEnd::LineEnd => None,
-            ScanEnd::Closed => Some((at + 1, ScanEnd::Closed)),
-            stop => Some((at, stop)),
-        })
+        bytes
+            .iter()
+            .enumerate()
+            .find_map(|(at, &byte)| match nesting.step(byte)? {
+                ScanEnd::LineEnd => None,
+                ScanEnd::Closed => Some((at + 1, ScanEnd::Closed)),
+                stop => Some((at, stop)),
+            })
     }
 
     #[inline]

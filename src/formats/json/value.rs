@@ -18,19 +18,33 @@ use crate::solver::GridBuf;
 type Value<'a> = (Parsed<GridBuf>, Members<'a>);
 
 pub fn read<'a>(text: &'a [u8], columns: &Columns, builder: &mut Builder) -> Value<'a> {
-    let (mut parser, mut members) = (Parser { text, at: 0, builder }, Members::default());
+    let (mut parser, mut members) = (
+        Parser {
+            text,
+            at: 0,
+            builder,
+        },
+        Members::default(),
+    );
     let grid = match parser.peek() {
         Some(b'{') => parser.object(columns, &mut members),
         Some(b'[') => parser.grid(),
         _ => Err(parser.expected("a grid or an object")),
     };
     let grid = grid.and_then(|grid| parser.end("the end of the line").map(|()| grid));
-    (grid.map_err(|error| too_deep(text, 0).unwrap_or_else(|| hinted(error, text))), members)
+    (
+        grid.map_err(|error| too_deep(text, 0).unwrap_or_else(|| hinted(error, text))),
+        members,
+    )
 }
 
 /// A text that is one grid and nothing else, as in a field of a table.
 pub fn bare_grid(text: &[u8], builder: &mut Builder) -> Parsed<GridBuf> {
-    let mut parser = Parser { text, at: 0, builder };
+    let mut parser = Parser {
+        text,
+        at: 0,
+        builder,
+    };
     let grid = parser.grid()?;
     parser.end("the end of the grid").map(|()| grid)
 }
@@ -50,9 +64,12 @@ impl<'a> Parser<'a, '_> {
         members?;
         match grid.ok_or_else(|| found.split_data()) {
             Ok(grid) => Ok(grid),
-            Err(Some(at)) if columns.grid.is_none() => {
-                Parser { text: self.text, at: at?, builder: self.builder }.grid()
+            Err(Some(at)) if columns.grid.is_none() => Parser {
+                text: self.text,
+                at: at?,
+                builder: self.builder,
             }
+            .grid(),
             _ => {
                 let keys: Vec<_> = columns.grid_names().map(|key| format!("{key:?}")).collect();
                 let message = format!("the object has no {}", keys.join(" or "));
@@ -99,7 +116,11 @@ impl<'a> Parser<'a, '_> {
         let (start, id) = (self.at, self.any_value()?);
         match id.get().as_bytes() {
             [b'"' | b'-' | b'0'..=b'9', ..] | b"null" => Ok(id.to_owned()),
-            other => Err(ErrorAtOffset::expected("a string or a number as the id", start, other)),
+            other => Err(ErrorAtOffset::expected(
+                "a string or a number as the id",
+                start,
+                other,
+            )),
         }
     }
 
@@ -108,8 +129,10 @@ impl<'a> Parser<'a, '_> {
         let start = self.at;
         if self.text[start..].starts_with(b"\"[") {
             let text: String = serde_json::from_str(self.any_value()?.get()).unwrap_or_default();
-            let in_string =
-                |error: ErrorAtOffset| ErrorAtOffset { at: start + 1 + error.at, ..error };
+            let in_string = |error: ErrorAtOffset| ErrorAtOffset {
+                at: start + 1 + error.at,
+                ..error
+            };
             bare_grid(text.as_bytes(), self.builder).map_err(in_string)
         } else if self.enter("\"rows\"") {
             let grid = self.rows(true)?;
@@ -156,7 +179,11 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn expect(&mut self, byte: u8, what: &str) -> Parsed<()> {
-        if self.eat(byte) { Ok(()) } else { Err(self.expected(what)) }
+        if self.eat(byte) {
+            Ok(())
+        } else {
+            Err(self.expected(what))
+        }
     }
 
     fn end(&mut self, what: &str) -> Parsed<()> {
@@ -233,13 +260,21 @@ impl<'a> Parser<'a, '_> {
 
 /// By default pandas writes a table column by column, as `{"grid":{"0":…,"1":…}}`.
 fn hinted(error: ErrorAtOffset, text: &[u8]) -> ErrorAtOffset {
-    let is_by_column = text.get(error.at..).is_some_and(|rest| rest.starts_with(br#"{"0":"#));
+    let is_by_column = text
+        .get(error.at..)
+        .is_some_and(|rest| rest.starts_with(br#"{"0":"#));
     let hint = "this table is written column by column, so write orient=\"records\"";
-    if is_by_column { error.hint(hint) } else { error }
+    if is_by_column {
+        error.hint(hint)
+    } else {
+        error
+    }
 }
 
 fn too_deep(text: &[u8], start: usize) -> Option<ErrorAtOffset> {
-    let (at, ScanEnd::TooDeep) = Nesting::measure(&text[start..])? else { return None };
+    let (at, ScanEnd::TooDeep) = Nesting::measure(&text[start..])? else {
+        return None;
+    };
     let message = format!("brackets nest deeper than the limit of {MAX_DEPTH}");
     Some(ErrorAtOffset::new(LimitExceeded, start + at, message))
 }

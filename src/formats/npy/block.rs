@@ -28,13 +28,19 @@ impl Block {
         grids: Range<usize>,
         rows: Range<usize>,
     ) -> io::Result<Self> {
-        let Header { size, count, cols, .. } = header;
+        let Header {
+            size, count, cols, ..
+        } = header;
         let mut bytes = vec![0; grids.len() * rows.len() * cols * size];
         // The cells lie in runs of one length. This gives the index of each run's first cell.
         let (run, first_cell): (usize, &dyn Fn(usize) -> usize) = if !header.fortran {
-            (bytes.len(), &|_| (grids.start * header.rows + rows.start) * cols)
+            (bytes.len(), &|_| {
+                (grids.start * header.rows + rows.start) * cols
+            })
         } else if grids.len() == count {
-            (bytes.len() / cols, &|col| (col * header.rows + rows.start) * count)
+            (bytes.len() / cols, &|col| {
+                (col * header.rows + rows.start) * count
+            })
         } else {
             (grids.len() * size, &|run| {
                 let (col, row) = (run / rows.len(), rows.start + run % rows.len());
@@ -53,7 +59,12 @@ impl Block {
             file.read_exact(out)?;
             position = offset + run;
         }
-        Ok(Self { header, grids, rows, bytes })
+        Ok(Self {
+            header,
+            grids,
+            rows,
+            bytes,
+        })
     }
 
     /// The block's rows of the array's grid `index`.
@@ -105,7 +116,10 @@ impl Block {
             let message = format!("grid {grid}, row {row}, column {col}: {value} {cause}");
             return Err(ReadError::binary(BadCell, message));
         }
-        let cells: Vec<_> = stored.iter().map(|&b| to_cell(value(b)).unwrap_or_default()).collect();
+        let cells: Vec<_> = stored
+            .iter()
+            .map(|&b| to_cell(value(b)).unwrap_or_default())
+            .collect();
         Ok(GridBuf::from_cells(rows, cols, &cells).expect("a header has rows and columns"))
     }
 }

@@ -28,18 +28,28 @@ impl Header {
     pub fn parse(text: &[u8]) -> Result<Self, ReadError> {
         let malformed = ReadError::malformed;
         let damaged = || malformed(format!("the .npy header is damaged: {}", quote(text)));
-        let text = String::from_utf8_lossy(text).replace([' ', '\t', '\n'], "").replace('"', "'");
+        let text = String::from_utf8_lossy(text)
+            .replace([' ', '\t', '\n'], "")
+            .replace('"', "'");
         let value = |key: &str, ends: &[char]| {
             let (_, rest) = text.split_once(key).ok_or_else(damaged)?;
-            rest.split_once(ends).map(|(value, _)| value).ok_or_else(damaged)
+            rest.split_once(ends)
+                .map(|(value, _)| value)
+                .ok_or_else(damaged)
         };
 
         let descr = value("'descr':", &[',', '}'])?.trim_matches('\'');
         let (order, kind, size) = match *descr.as_bytes() {
-            [order @ (b'<' | b'>' | b'|'), kind @ (b'i' | b'u'), size @ b'1']
-            | [order @ (b'<' | b'>'), kind @ (b'i' | b'u' | b'f'), size @ (b'2' | b'4' | b'8')] => {
-                (order, kind, usize::from(size - b'0'))
-            }
+            [
+                order @ (b'<' | b'>' | b'|'),
+                kind @ (b'i' | b'u'),
+                size @ b'1',
+            ]
+            | [
+                order @ (b'<' | b'>'),
+                kind @ (b'i' | b'u' | b'f'),
+                size @ (b'2' | b'4' | b'8'),
+            ] => (order, kind, usize::from(size - b'0')),
             [b'[', ..] => {
                 let cause = "the array is structured, with named fields";
                 let advice = "save a plain array, as structured_to_unstructured makes";
@@ -47,7 +57,10 @@ impl Header {
             }
             _ => {
                 let expected = "expected integers, float16, float32 or float64";
-                return Err(malformed(format!("the array's type is {}; {expected}", quote(descr))));
+                return Err(malformed(format!(
+                    "the array's type is {}; {expected}",
+                    quote(descr)
+                )));
             }
         };
         let fortran = match value("'fortran_order':", &[',', '}'])? {
@@ -57,11 +70,16 @@ impl Header {
         };
         let shape = value("'shape':(", &[')'])?;
         // Python 2 wrote `3L`.
-        let lengths = shape.split_terminator(',').map(|axis| axis.trim_end_matches('L').parse());
+        let lengths = shape
+            .split_terminator(',')
+            .map(|axis| axis.trim_end_matches('L').parse());
         let lengths: Vec<usize> = lengths.collect::<Result<_, _>>().map_err(|_| damaged())?;
         let shaped = |reason, cause: &str| {
             let shape = quote(format!("({shape})"));
-            Err(ReadError::binary(reason, format!("the array's shape is {shape}; {cause}")))
+            Err(ReadError::binary(
+                reason,
+                format!("the array's shape is {shape}; {cause}"),
+            ))
         };
         let (count, rows, cols) = match lengths[..] {
             [rows, cols] => (1, rows, cols),
@@ -71,12 +89,23 @@ impl Header {
         if rows == 0 || cols == 0 {
             return shaped(EmptyGrid, "expected at least one row and one column");
         }
-        let bytes = [count.max(1), rows, cols].into_iter().try_fold(size, usize::checked_mul);
+        let bytes = [count.max(1), rows, cols]
+            .into_iter()
+            .try_fold(size, usize::checked_mul);
         if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
             return shaped(LimitExceeded, "no file is that large");
         }
         let (big_endian, is_stack) = (order == b'>', lengths.len() == 3);
-        Ok(Self { kind, size, big_endian, fortran, is_stack, count, rows, cols })
+        Ok(Self {
+            kind,
+            size,
+            big_endian,
+            fortran,
+            is_stack,
+            count,
+            rows,
+            cols,
+        })
     }
 
     pub fn grid_bytes(self) -> usize {

@@ -21,7 +21,9 @@ pub fn separate(mut cells: InputFile, header: Header) -> io::Result<Option<Input
     let step = BLOCK_BYTES / count / size * size;
     let helps = header.fortran && count > grids_in_block.max(1) && step > grids_in_block * size;
     let file = (helps && grids_in_block * size < LONG_RUN).then(tempfile::tempfile);
-    let Some(Ok(file)) = file else { return Ok(None) };
+    let Some(Ok(file)) = file else {
+        return Ok(None);
+    };
 
     let (mut block, mut sorted) = (Vec::new(), Vec::new());
     for start in (0..grid_bytes).step_by(step) {
@@ -36,7 +38,10 @@ pub fn separate(mut cells: InputFile, header: Header) -> io::Result<Option<Input
             _ => transpose::<8>(&block, &mut sorted, count),
         }
         for (grid, part) in sorted.chunks(run).enumerate() {
-            if file.write_all_at(part, (grid * grid_bytes + start) as u64).is_err() {
+            if file
+                .write_all_at(part, (grid * grid_bytes + start) as u64)
+                .is_err()
+            {
                 return Ok(None);
             }
         }
@@ -47,11 +52,17 @@ pub fn separate(mut cells: InputFile, header: Header) -> io::Result<Option<Input
 /// Turns rows of `width` cells into columns, a few rows at a time so that they stay in the cache.
 fn transpose<const SIZE: usize>(rows: &[u8], columns: &mut [u8], width: usize) {
     const BAND: usize = 64;
-    let (rows, columns) = (rows.as_chunks::<SIZE>().0, columns.as_chunks_mut::<SIZE>().0);
+    let (rows, columns) = (
+        rows.as_chunks::<SIZE>().0,
+        columns.as_chunks_mut::<SIZE>().0,
+    );
     let height = rows.len() / width;
     for (number, band) in rows.chunks(BAND * width).enumerate() {
         for (col, column) in columns.chunks_exact_mut(height).enumerate() {
-            for (cell, row) in column[number * BAND..].iter_mut().zip(band.chunks_exact(width)) {
+            for (cell, row) in column[number * BAND..]
+                .iter_mut()
+                .zip(band.chunks_exact(width))
+            {
                 *cell = row[col];
             }
         }

@@ -37,16 +37,29 @@ struct Array {
 pub fn read(mut source: Origin, id: Id) -> Entries {
     let mut array: Option<Array> = None;
     let mut next = move || loop {
-        if let Some(array) = array.as_mut().filter(|array| array.next < array.header.count) {
+        if let Some(array) = array
+            .as_mut()
+            .filter(|array| array.next < array.header.count)
+        {
             let grid = array.next_grid(&mut source)?;
             let id = id.clone().filter(|_| !array.header.is_stack);
-            return Ok(Some(Entry { id, line: 0, grid, ends_input: false }));
+            return Ok(Some(Entry {
+                id,
+                line: 0,
+                grid,
+                ends_input: false,
+            }));
         }
         let last = array.take().map(|array| array.header);
         let Some(header) = next_header(source.after(last), last.is_none())? else {
             return Ok(None);
         };
-        array = Some(Array { header, next: 0, block: None, separated: None });
+        array = Some(Array {
+            header,
+            next: 0,
+            block: None,
+            separated: None,
+        });
     };
     Box::new(iter::from_fn(move || next().transpose()))
 }
@@ -69,16 +82,25 @@ impl Origin {
 impl Array {
     /// The next grid, or that grid's error. An outer error ends the input.
     fn next_grid(&mut self, source: &mut Origin) -> io::Result<Result<Cells, ReadError>> {
-        let Self { header, next: index, .. } = *self;
+        let Self {
+            header,
+            next: index,
+            ..
+        } = *self;
         self.next += 1;
-        let block = match (self.block.take().filter(|it| it.grids.contains(&index)), source) {
+        let block = match (
+            self.block.take().filter(|it| it.grids.contains(&index)),
+            source,
+        ) {
             (Some(block), _) => block,
             (None, Origin::Pipe(pipe)) => piped(pipe, header, index)?,
             (None, Origin::File(rest)) => {
                 let cells = rest.get_ref().clone();
                 let complete = complete_grids(header, rest.limit(), index)?;
                 let end = complete.min(index + (BLOCK_BYTES / header.grid_bytes()).max(1));
-                cells.progress.set(cells.position + (end * header.grid_bytes()) as u64);
+                cells
+                    .progress
+                    .set(cells.position + (end * header.grid_bytes()) as u64);
                 if index == 0 {
                     self.separated = interleaved::separate(cells.clone(), header)?;
                 }
@@ -88,12 +110,19 @@ impl Array {
                     Some(copy) => {
                         let cells = copy.at((index * header.grid_bytes()) as u64);
                         let block = Block::fetch(cells, Header { count: 1, ..header }, 0..1, rows)?;
-                        Ok(Block { grids: index..index + 1, ..block })
+                        Ok(Block {
+                            grids: index..index + 1,
+                            ..block
+                        })
                     }
                 };
                 if header.grid_bytes() > BLOCK_BYTES {
                     let band = Box::new(move |rows| Ok(fetch(rows)?.grid(index)));
-                    return Ok(Ok(Cells::File { rows: header.rows, cols: header.cols, band }));
+                    return Ok(Ok(Cells::File {
+                        rows: header.rows,
+                        cols: header.cols,
+                        band,
+                    }));
                 }
                 fetch(0..header.rows)?
             }
@@ -114,7 +143,10 @@ fn next_header(mut stream: impl Read, is_first: bool) -> io::Result<Option<Heade
         None => return malformed("the array is followed by bytes that its shape leaves out"),
     };
     let length = take(&mut stream, length_bytes)?;
-    let length = length.iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
+    let length = length
+        .iter()
+        .rev()
+        .fold(0, |sum, &byte| sum << 8 | usize::from(byte));
     if length > MAX_HEADER_BYTES {
         let message = "the .npy header is longer than the limit of 64 KiB";
         return Err(ReadError::binary(LimitExceeded, message).into());
@@ -136,10 +168,18 @@ fn take(stream: impl Read, count: usize) -> io::Result<Vec<u8>> {
 
 /// The least that must be taken from a pipe to have grid `index`.
 fn piped(pipe: impl Read, header: Header, index: usize) -> io::Result<Block> {
-    let grids = if header.fortran { 0..header.count } else { index..index + 1 };
+    let grids = if header.fortran {
+        0..header.count
+    } else {
+        index..index + 1
+    };
     let wanted = grids.len() * header.grid_bytes();
     if wanted > MAX_BYTES {
-        let what = if grids.len() > 1 { "a stack in Fortran order" } else { "a grid" };
+        let what = if grids.len() > 1 {
+            "a stack in Fortran order"
+        } else {
+            "a grid"
+        };
         let message = format!(
             "{what} of {wanted} bytes is over the limit of {} MiB for a pipe or compressed \
              data; an uncompressed file has no limit",
@@ -148,15 +188,28 @@ fn piped(pipe: impl Read, header: Header, index: usize) -> io::Result<Block> {
         return Err(ReadError::binary(LimitExceeded, message).into());
     }
     let bytes = take(pipe, wanted)?;
-    complete_grids(header, (index * header.grid_bytes() + bytes.len()) as u64, index)?;
-    Ok(Block { header, grids, rows: 0..header.rows, bytes })
+    complete_grids(
+        header,
+        (index * header.grid_bytes() + bytes.len()) as u64,
+        index,
+    )?;
+    Ok(Block {
+        header,
+        grids,
+        rows: 0..header.rows,
+        bytes,
+    })
 }
 
 /// How many grids lie whole in the array's first `found` bytes, provided that grid `index` does.
 fn complete_grids(header: Header, found: u64, index: usize) -> Result<usize, ReadError> {
     let expected = header.count * header.grid_bytes();
     let found = found.min(expected as u64) as usize;
-    let complete = if header.fortran && found < expected { 0 } else { found / header.grid_bytes() };
+    let complete = if header.fortran && found < expected {
+        0
+    } else {
+        found / header.grid_bytes()
+    };
     if complete > index {
         return Ok(complete);
     }

@@ -32,7 +32,15 @@ impl Column {
         let (pages, queue) = Pages::open(file, chunk)?;
         let values = values::new(chunk.column_descr(), queue, meaning)?;
         let (definitions, rows, cells) = Default::default();
-        Ok(Self { meaning, definitions, rows, cells, first_bad: None, values, pages })
+        Ok(Self {
+            meaning,
+            definitions,
+            rows,
+            cells,
+            first_bad: None,
+            values,
+            pages,
+        })
     }
 
     /// Decodes the next record, if there is one.
@@ -43,13 +51,24 @@ impl Column {
         self.first_bad = None;
         let (has_lists, mut places, mut unread) = (self.pages.kind.max_rep_level() > 0, 0, 0);
         while has_lists || places == 0 {
-            let Pages { left: left @ 1.., repetitions, .. } = &mut self.pages else {
+            let Pages {
+                left: left @ 1..,
+                repetitions,
+                ..
+            } = &mut self.pages
+            else {
                 self.read(mem::take(&mut unread))?;
-                if self.pages.turn(self.meaning)? { continue } else { break }
+                if self.pages.turn(self.meaning)? {
+                    continue;
+                } else {
+                    break;
+                }
             };
             let mut count = 1;
             if has_lists {
-                let run = repetitions.peek().ok_or_else(|| damaged("a page has too few levels"))?;
+                let run = repetitions
+                    .peek()
+                    .ok_or_else(|| damaged("a page has too few levels"))?;
                 match (run, self.rows.last_mut()) {
                     ((NEW_GRID, _), Some(_)) => break,
                     ((SAME_ROW, alike), Some(row)) => {
@@ -71,7 +90,13 @@ impl Column {
 
     /// Decodes more places of the page.
     fn read(&mut self, places: usize) -> Result<()> {
-        let Self { definitions, cells, values, pages, .. } = self;
+        let Self {
+            definitions,
+            cells,
+            values,
+            pages,
+            ..
+        } = self;
         let start = cells.len();
         if let (Some(indexes), Some(dictionary)) = (&mut pages.indexes, &pages.cells) {
             definitions.resize(definitions.len() + places, pages.kind.max_def_level());

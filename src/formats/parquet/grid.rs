@@ -12,7 +12,13 @@ pub fn from_text(column: &Column, builder: &mut Builder) -> Result<GridBuf, Read
 }
 
 pub fn from_lists(column: &Column, lists: Lists) -> Result<GridBuf, ReadError> {
-    let Column { definitions, rows, cells, first_bad, .. } = column;
+    let Column {
+        definitions,
+        rows,
+        cells,
+        first_bad,
+        ..
+    } = column;
     let has_fault = first_bad.is_some() || cells.len() < definitions.len();
     let (mut rest, mut cols) = (&definitions[..], None);
     for (row, &places) in (1..).zip(rows) {
@@ -36,7 +42,11 @@ pub fn from_lists(column: &Column, lists: Lists) -> Result<GridBuf, ReadError> {
         }
         let expected = *cols.get_or_insert(found);
         if found != expected {
-            let error = GridError::Ragged { row, found, expected };
+            let error = GridError::Ragged {
+                row,
+                found,
+                expected,
+            };
             return Err(ReadError::binary(RaggedGrid, error.to_string()));
         }
     }

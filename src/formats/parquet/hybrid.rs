@@ -24,7 +24,11 @@ pub struct Hybrid {
 
 impl Hybrid {
     pub fn new(bytes: Bytes, width: usize) -> Self {
-        Self { bytes, width, ..Self::default() }
+        Self {
+            bytes,
+            width,
+            ..Self::default()
+        }
     }
 
     /// The next number of two bits, and how many times in a row it is sure to come.
@@ -33,7 +37,14 @@ impl Hybrid {
         self.find_run()?;
         let word = self.word();
         let alike = 1 + (word ^ word >> 2).trailing_zeros().min(54) as usize / 2;
-        Some((word as u8 & 3, if self.step == 0 { self.left } else { alike.min(self.left) }))
+        Some((
+            word as u8 & 3,
+            if self.step == 0 {
+                self.left
+            } else {
+                alike.min(self.left)
+            },
+        ))
     }
 
     /// Passes numbers that `peek` has counted.
@@ -45,8 +56,12 @@ impl Hybrid {
     pub fn look_up(&mut self, dictionary: &[i32], mut cells: &mut [i32]) -> Option<()> {
         while !cells.is_empty() {
             self.find_run()?;
-            let (fours, rest) = cells.split_off_mut(..self.left.min(cells.len()))?.as_chunks_mut();
-            fours.iter_mut().try_for_each(|four: &mut [_; 4]| self.fill(dictionary, four))?;
+            let (fours, rest) = cells
+                .split_off_mut(..self.left.min(cells.len()))?
+                .as_chunks_mut();
+            fours
+                .iter_mut()
+                .try_for_each(|four: &mut [_; 4]| self.fill(dictionary, four))?;
             self.fill(dictionary, rest)?;
         }
         Some(())
@@ -70,8 +85,16 @@ impl Hybrid {
             let header = varint(&mut rest)? as usize;
             let (start, length) = (self.bytes.len() - rest.len(), header >> 1);
             let is_packed = header & 1 == 1;
-            let bytes = if is_packed { self.width * length } else { self.width.div_ceil(8) };
-            (self.step, self.left) = if is_packed { (self.width, 8 * length) } else { (0, length) };
+            let bytes = if is_packed {
+                self.width * length
+            } else {
+                self.width.div_ceil(8)
+            };
+            (self.step, self.left) = if is_packed {
+                (self.width, 8 * length)
+            } else {
+                (0, length)
+            };
             // Some writers leave out the padding of the last run.
             if bytes > rest.len() {
                 self.left = (8 * rest.len()).checked_div(self.step).unwrap_or(0);
@@ -85,8 +108,14 @@ impl Hybrid {
     #[inline(always)]
     fn word(&self) -> u64 {
         let rest = &self.bytes[self.bit / 8..];
-        let padded = || rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        rest.first_chunk().map_or_else(padded, |&word| u64::from_le_bytes(word)) >> (self.bit % 8)
+        let padded = || {
+            rest.iter()
+                .rev()
+                .fold(0, |word, &byte| word << 8 | u64::from(byte))
+        };
+        rest.first_chunk()
+            .map_or_else(padded, |&word| u64::from_le_bytes(word))
+            >> (self.bit % 8)
     }
 }
 
@@ -95,5 +124,10 @@ impl Hybrid {
 pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let last = bytes.iter().take(5).position(|byte| byte & 0x80 == 0)?;
     let number = bytes.split_off(..=last)?;
-    Some(number.iter().rev().fold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7F)))
+    Some(
+        number
+            .iter()
+            .rev()
+            .fold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7F)),
+    )
 }

@@ -37,7 +37,11 @@ struct Table {
 pub fn read(file: InputFile, context: &Context) -> io::Result<Vec<Entries>> {
     let metadata = guarded(|| footer(&file))?;
     let schema = Schema::new(metadata.file_metadata(), context)?;
-    let table = Arc::new(Table { file, metadata, schema });
+    let table = Arc::new(Table {
+        file,
+        metadata,
+        schema,
+    });
     let (mut sections, mut section, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0_i64, 0_u64);
     for (at, group) in table.metadata.row_groups().iter().enumerate() {
         if group.num_rows() != 0 {
@@ -56,7 +60,10 @@ pub fn read(file: InputFile, context: &Context) -> io::Result<Vec<Entries>> {
         section.push(Box::new(iter::once(guarded(|| Err(damaged(MISCOUNTED))))));
     }
     sections.push(section);
-    Ok(sections.into_iter().map(|it| Box::new(it.into_iter().flatten()) as Entries).collect())
+    Ok(sections
+        .into_iter()
+        .map(|it| Box::new(it.into_iter().flatten()) as Entries)
+        .collect())
 }
 
 impl Table {
@@ -64,12 +71,18 @@ impl Table {
     fn records(self: Arc<Self>, group: usize, before: i64) -> Entries {
         let (mut columns, mut builder, mut done) = (Vec::new(), Builder::default(), 0);
         let mut next = move || {
-            let Self { file, metadata, schema } = &*self;
+            let Self {
+                file,
+                metadata,
+                schema,
+            } = &*self;
             let (group, index) = (metadata.row_group(group), before + done);
             if done == 0 {
                 let open = |leaf: &Leaf| Column::open(file, group.column(leaf.index), leaf.meaning);
-                columns =
-                    iter::once(&schema.grid).chain(&schema.id).map(open).collect::<Result<_>>()?;
+                columns = iter::once(&schema.grid)
+                    .chain(&schema.id)
+                    .map(open)
+                    .collect::<Result<_>>()?;
             }
             for column in &mut columns {
                 if column.advance()? != (done < group.num_rows()) {
@@ -80,11 +93,15 @@ impl Table {
                 return Ok(None);
             } else if done % 256 == 0 {
                 let share = index as f64 / metadata.file_metadata().num_rows() as f64;
-                file.progress.set((file.length() as f64 * share.min(1.0)) as u64);
+                file.progress
+                    .set((file.length() as f64 * share.min(1.0)) as u64);
             }
             done += 1;
             let counted = |[start, step]: [i128; 2]| to_raw_value(&(start + step * index as i128));
-            let id = columns.get(1).map(id).or_else(|| counted(schema.id_range?).ok());
+            let id = columns
+                .get(1)
+                .map(id)
+                .or_else(|| counted(schema.id_range?).ok());
             let grid = match schema.lists {
                 Some(lists) => grid::from_lists(&columns[0], lists),
                 None => grid::from_text(&columns[0], &mut builder),
@@ -98,7 +115,8 @@ impl Table {
 
 fn footer(file: &InputFile) -> Result<ParquetMetaData> {
     let mut last = [0; 8];
-    file.at(file.length().saturating_sub(8)).read_exact(&mut last)?;
+    file.at(file.length().saturating_sub(8))
+        .read_exact(&mut last)?;
     let footer_bytes = match last {
         [a, b, c, d, b'P', b'A', b'R', b'1'] => u32::from_le_bytes([a, b, c, d]),
         [.., b'P', b'A', b'R', b'E'] => return Err(encrypted()),
@@ -114,7 +132,10 @@ fn footer(file: &InputFile) -> Result<ParquetMetaData> {
 }
 
 fn encrypted() -> ParquetError {
-    refused(MalformedInput, "this Parquet file is encrypted; write a copy that is not")
+    refused(
+        MalformedInput,
+        "this Parquet file is encrypted; write a copy that is not",
+    )
 }
 
 fn damaged(how: &str) -> ParquetError {
@@ -128,14 +149,17 @@ fn refused(reason: Reason, message: impl Into<String>) -> ParquetError {
 
 fn id(column: &Column) -> Box<RawValue> {
     let null = || RawValue::NULL.to_owned();
-    column.values.text(0).map_or_else(null, |bytes| match str::from_utf8(&bytes) {
-        // NaN is not JSON, and stands for a missing id.
-        Ok(text) if column.meaning.is_number() => {
-            RawValue::from_string(text.into()).unwrap_or_else(|_| null())
-        }
-        Ok(text) => json_string(text),
-        Err(_) => json_string(values::hex(&bytes, &[])),
-    })
+    column
+        .values
+        .text(0)
+        .map_or_else(null, |bytes| match str::from_utf8(&bytes) {
+            // NaN is not JSON, and stands for a missing id.
+            Ok(text) if column.meaning.is_number() => {
+                RawValue::from_string(text.into()).unwrap_or_else(|_| null())
+            }
+            Ok(text) => json_string(text),
+            Err(_) => json_string(values::hex(&bytes, &[])),
+        })
 }
 
 /// Blames the file for the library's errors. It also panics on some damaged files.
@@ -156,9 +180,9 @@ fn guarded<T>(read: impl FnOnce() -> Result<T>) -> io::Result<T> {
 
     let error = match outcome {
         Ok(Ok(value)) => return Ok(value),
-        Ok(Err(ParquetError::External(error))) => {
-            error.downcast().map_or_else(io::Error::other, |error| *error)
-        }
+        Ok(Err(ParquetError::External(error))) => error
+            .downcast()
+            .map_or_else(io::Error::other, |error| *error),
         Ok(Err(ParquetError::General(message))) => io::Error::other(message),
         Ok(Err(error)) => io::Error::other(error.to_string()),
         Err(_) => io::Error::other("its data does not fit its description"),

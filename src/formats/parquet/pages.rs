@@ -35,20 +35,39 @@ pub struct Queue(mpsc::Receiver<Page>);
 
 impl Pages {
     pub fn open(file: &InputFile, chunk: &ColumnChunkMetaData) -> Result<(Self, Queue)> {
-        if matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO) {
+        if matches!(
+            chunk.compression(),
+            Compression::BROTLI(_) | Compression::LZO
+        ) {
             let advice = "write the file with snappy, zstd, gzip or lz4";
-            return Err(refused(MalformedInput, format!("Brotli and LZO are not read; {advice}")));
+            return Err(refused(
+                MalformedInput,
+                format!("Brotli and LZO are not read; {advice}"),
+            ));
         }
         // The number of rows is used only with a page index.
         let pages = SerializedPageReader::new(Arc::new(file.clone()), chunk, 0, None)?;
         let ((queue, queued), kind) = (mpsc::channel(), chunk.column_descr_ptr());
         let (cells, left, repetitions, indexes) = Default::default();
-        Ok((Self { pages, queue, kind, cells, left, repetitions, indexes }, Queue(queued)))
+        Ok((
+            Self {
+                pages,
+                queue,
+                kind,
+                cells,
+                left,
+                repetitions,
+                indexes,
+            },
+            Queue(queued),
+        ))
     }
 
     /// Moves to the next page, if there is one.
     pub fn turn(&mut self, meaning: Meaning) -> Result<bool> {
-        let Some(mut page) = self.pages.get_next_page()? else { return Ok(false) };
+        let Some(mut page) = self.pages.get_next_page()? else {
+            return Ok(false);
+        };
         let (count, has_lists) = (page.num_values() as usize, self.kind.max_rep_level() > 0);
         (self.left, self.indexes) = (if page.is_data_page() { count } else { 0 }, None);
         if let Page::DictionaryPage { buf, .. } = &page {
@@ -70,7 +89,9 @@ impl Pages {
             (self.repetitions, self.indexes) = (Hybrid::new(levels, 2), self.indexes(page.clone()));
         }
         if self.indexes.is_none() {
-            self.queue.send(page).expect("the decoder lives as long as its column");
+            self.queue
+                .send(page)
+                .expect("the decoder lives as long as its column");
         }
         Ok(true)
     }
@@ -89,12 +110,25 @@ impl Pages {
 /// Takes the repetition levels (0) off the front of a page, or after those the definition levels.
 fn take_levels(page: &mut Page, nth: usize) -> Option<Bytes> {
     let (length, bytes) = match page {
-        Page::DataPage { buf, rep_level_encoding: RLE, def_level_encoding: RLE, .. } => {
-            (buf.try_get_u32_le().ok()?, buf)
-        }
-        Page::DataPageV2 { buf, rep_levels_byte_len, def_levels_byte_len, .. } => {
-            (mem::take(if nth == 0 { rep_levels_byte_len } else { def_levels_byte_len }), buf)
-        }
+        Page::DataPage {
+            buf,
+            rep_level_encoding: RLE,
+            def_level_encoding: RLE,
+            ..
+        } => (buf.try_get_u32_le().ok()?, buf),
+        Page::DataPageV2 {
+            buf,
+            rep_levels_byte_len,
+            def_levels_byte_len,
+            ..
+        } => (
+            mem::take(if nth == 0 {
+                rep_levels_byte_len
+            } else {
+                def_levels_byte_len
+            }),
+            buf,
+        ),
         _ => return None,
     };
     Some(bytes.split_to(bytes.len().min(length as usize)))

@@ -62,7 +62,12 @@ impl Schema {
         let range = range_index(table, is_id).filter(|_| !names.iter().any(|name| is_id(name)));
         names.extend(range.map(|_| columns.id_name()));
         let (grid_at, id_at) = columns.find(&names)?;
-        let leaf = |at| Some((Leaf::of(table.schema_descr(), at)?, list_levels(&fields[at])));
+        let leaf = |at| {
+            Some((
+                Leaf::of(table.schema_descr(), at)?,
+                list_levels(&fields[at]),
+            ))
+        };
         let about = |at: usize, fault: &str| format!("the column {} {fault}", quote(names[at]));
 
         let found = leaf(grid_at);
@@ -70,14 +75,24 @@ impl Schema {
             Some((grid, [])) if grid.meaning == Meaning::Text => Ok((grid, None)),
             Some((grid, &[has_row, has_cell])) if grid.meaning.is_number() => {
                 let has_value = table.schema_descr().column(grid.index).max_def_level();
-                Ok((grid, Some(Lists { has_row, has_cell, has_value })))
+                Ok((
+                    grid,
+                    Some(Lists {
+                        has_row,
+                        has_cell,
+                        has_value,
+                    }),
+                ))
             }
             Some((_, [_])) => Err("holds tensors or other flat lists; write lists of rows instead"),
             _ => Err("does not hold lists of lists of numbers, or JSON text; see --grid-column"),
         };
         let (grid, lists) = grid.map_err(|fault| ReadError::malformed(about(grid_at, fault)))?;
 
-        let id = id_at.and_then(leaf).filter(|(_, levels)| levels.is_empty()).map(|(id, _)| id);
+        let id = id_at
+            .and_then(leaf)
+            .filter(|(_, levels)| levels.is_empty())
+            .map(|(id, _)| id);
         // A file with only some of the frame's rows still has the whole frame's range.
         let fits = |&[start, stop, step]: &[i128; 3]| {
             (stop - start + step - step.signum()).checked_div(step) == Some(table.num_rows().into())
@@ -87,18 +102,29 @@ impl Schema {
             Some(_) => "is a pandas index that does not fit the file's rows; see --id-column",
             None => "does not hold strings or numbers; see --id-column",
         };
-        match id_at.filter(|_| id.is_none() && id_range.is_none()).map(|at| about(at, fault)) {
+        match id_at
+            .filter(|_| id.is_none() && id_range.is_none())
+            .map(|at| about(at, fault))
+        {
             Some(fault) if columns.id.is_some() => return Err(ReadError::malformed(fault)),
             Some(fault) => context.warn(format!("the grids have no ids, as {fault}")),
             None => {}
         }
-        Ok(Self { grid, lists, id, id_range })
+        Ok(Self {
+            grid,
+            lists,
+            id,
+            id_range,
+        })
     }
 }
 
 /// The start, stop and step of an index that pandas keeps only in its metadata.
 fn range_index(table: &FileMetaData, is_wanted: impl Fn(&str) -> bool) -> Option<[i128; 3]> {
-    let pandas = table.key_value_metadata()?.iter().find(|pair| pair.key == "pandas")?;
+    let pandas = table
+        .key_value_metadata()?
+        .iter()
+        .find(|pair| pair.key == "pandas")?;
     let pandas: Value = serde_json::from_str(pandas.value.as_ref()?).ok()?;
     let index = &pandas["index_columns"][0];
     let [start, stop, step] = ["start", "stop", "step"].map(|key| index[key].as_i64());
@@ -111,7 +137,10 @@ impl Leaf {
         let is_under = |leaf: &usize| schema.get_column_root_idx(*leaf) == field;
         let mut leaves = (0..schema.num_columns()).filter(is_under);
         let index = leaves.next().filter(|_| leaves.next().is_none())?;
-        Some(Self { index, meaning: Meaning::of(&schema.column(index))? })
+        Some(Self {
+            index,
+            meaning: Meaning::of(&schema.column(index))?,
+        })
     }
 }
 
@@ -135,9 +164,14 @@ impl Meaning {
             (_, Some(LogicalType::Uuid)) => Self::Uuid,
             (DATE, _) => Self::Time(DAY, "%F"),
             (_, Some(LogicalType::Time(it))) => time(&it.unit, "%T%.f"),
-            (_, Some(LogicalType::Timestamp(it))) => {
-                time(&it.unit, if it.is_adjusted_to_u_t_c { "%FT%T%.fZ" } else { "%FT%T%.f" })
-            }
+            (_, Some(LogicalType::Timestamp(it))) => time(
+                &it.unit,
+                if it.is_adjusted_to_u_t_c {
+                    "%FT%T%.fZ"
+                } else {
+                    "%FT%T%.f"
+                },
+            ),
             (NONE, None | Some(LogicalType::Unknown)) => match column.physical_type() {
                 Physical::INT96 => time(&TimeUnit::NANOS, "%FT%T%.f"),
                 Physical::BYTE_ARRAY => Self::Text,
@@ -150,7 +184,10 @@ impl Meaning {
     }
 
     pub fn is_number(self) -> bool {
-        matches!(self, Self::Number | Self::Unsigned | Self::Decimal(_) | Self::Float16)
+        matches!(
+            self,
+            Self::Number | Self::Unsigned | Self::Decimal(_) | Self::Float16
+        )
     }
 }
 

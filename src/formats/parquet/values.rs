@@ -59,13 +59,20 @@ fn typed<T: DataType>(
     meaning: Meaning,
     view: impl Fn(&T::T) -> Stored<'_> + Send + 'static,
 ) -> Box<dyn Values> {
-    Box::new(Typed { reader, values: Vec::new(), meaning, view })
+    Box::new(Typed {
+        reader,
+        values: Vec::new(),
+        meaning,
+        view,
+    })
 }
 
 impl<T: DataType, View: Fn(&T::T) -> Stored<'_> + Send> Values for Typed<T, View> {
     fn read(&mut self, places: usize, definitions: &mut Vec<i16>) -> Result<()> {
         self.values.clear();
-        self.reader.read_records(places, Some(definitions), None, &mut self.values).map(drop)
+        self.reader
+            .read_records(places, Some(definitions), None, &mut self.values)
+            .map(drop)
     }
 
     fn cast_into(&self, cells: &mut Vec<i32>) -> bool {
@@ -98,7 +105,10 @@ impl<T: DataType, View: Fn(&T::T) -> Stored<'_> + Send> Values for Typed<T, View
             (Float(value), _) => value.to_string(),
             (Bytes([first, rest @ ..]), meaning @ Meaning::Decimal(_)) => {
                 let append = |sum: i128, &byte| sum.saturating_mul(256) | i128::from(byte);
-                integer(rest.iter().fold(first.cast_signed().into(), append), meaning)
+                integer(
+                    rest.iter().fold(first.cast_signed().into(), append),
+                    meaning,
+                )
             }
             (Bytes(&[low, high]), Meaning::Float16) => {
                 f16::from_le_bytes([low, high]).to_f64().to_string()
@@ -113,7 +123,11 @@ impl<T: DataType, View: Fn(&T::T) -> Stored<'_> + Send> Values for Typed<T, View
 
 pub fn hex(bytes: &[u8], dashes: &[usize]) -> String {
     let dash = |at| if dashes.contains(&at) { "-" } else { "" };
-    bytes.iter().enumerate().map(|(at, byte)| format!("{}{byte:02x}", dash(at))).collect()
+    bytes
+        .iter()
+        .enumerate()
+        .map(|(at, byte)| format!("{}{byte:02x}", dash(at)))
+        .collect()
 }
 
 /// Writes what a stored integer stands for.

@@ -29,7 +29,11 @@ pub fn read(input: &Buffer, context @ Context { options, .. }: &Context) -> Vec<
     }
     let (text, warning) = (typography::plain(input.held()), Warning::new());
     let is_table = options.format == Some(Format::Text);
-    let literals = if is_table { Ok(None) } else { literal::read(&text) };
+    let literals = if is_table {
+        Ok(None)
+    } else {
+        literal::read(&text)
+    };
     let found = literals.and_then(|literals| match (literals, options.format) {
         (Some(literals), None) => literals.checked(&text, options.one_grid),
         (Some(literals), _) => Ok(literals.found),
@@ -39,8 +43,9 @@ pub fn read(input: &Buffer, context @ Context { options, .. }: &Context) -> Vec<
     let found = found.unwrap_or_else(|error| vec![(error.at, Err(error))]);
     let (text, mut place, mut passed) = (text.as_bytes(), Place::START, 0);
     let warning = warning.into_inner().or_else(|| {
-        let grids =
-            found.iter().filter_map(|(at, grid)| Some((*at, grid.as_ref().ok()?.as_grid())));
+        let grids = found
+            .iter()
+            .filter_map(|(at, grid)| Some((*at, grid.as_ref().ok()?.as_grid())));
         warnings::find(text, &grids.collect::<Vec<_>>(), &options.columns)
     });
     if let Some(warning) = warning.filter(|_| found.iter().any(|(_, grid)| grid.is_ok())) {
@@ -49,7 +54,10 @@ pub fn read(input: &Buffer, context @ Context { options, .. }: &Context) -> Vec<
     let entries = found.into_iter().map(|(start, grid)| {
         place = place.after(&text[passed..start]);
         passed = start;
-        let within = |it: ErrorAtOffset| ErrorAtOffset { at: it.at.saturating_sub(start), ..it };
+        let within = |it: ErrorAtOffset| ErrorAtOffset {
+            at: it.at.saturating_sub(start),
+            ..it
+        };
         let grid = grid.map_err(|error| within(error).placed(place, &text[start..]));
         Entry::new(None, place.line, grid)
     });
@@ -60,5 +68,6 @@ pub fn read(input: &Buffer, context @ Context { options, .. }: &Context) -> Vec<
 pub fn lone_literal(field: &[u8]) -> Parsed<Option<GridBuf>> {
     let literals = literal::read(&typography::plain(field))?;
     let lone = literals.filter(|literals| literals.found.len() == 1);
-    lone.map(|mut literals| literals.found.remove(0).1).transpose()
+    lone.map(|mut literals| literals.found.remove(0).1)
+        .transpose()
 }

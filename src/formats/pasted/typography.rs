@@ -31,5 +31,9 @@ pub fn plain(bytes: &[u8]) -> Cow<'_, str> {
 /// Whether the space at `at` may be the one in `1 000`, which must not come to separate two cells.
 fn groups_digits(text: &str, at: usize, space: char) -> bool {
     text[..at].ends_with(|c: char| c.is_ascii_digit())
-        && text[at + space.len_utf8()..].bytes().take_while(u8::is_ascii_digit).count() == 3
+        && text[at + space.len_utf8()..]
+            .bytes()
+            .take_while(u8::is_ascii_digit)
+            .count()
+            == 3
 }

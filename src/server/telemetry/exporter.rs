@@ -45,7 +45,9 @@ impl Exporter {
         }
         // The SDK reads the sampler too, and would warn of every spelling but its own.
         let provider = with_default(NoSubscriber::new(), SdkTracerProvider::builder);
-        let provider = provider.with_sampler(sampler()).with_resource(resource.build());
+        let provider = provider
+            .with_sampler(sampler())
+            .with_resource(resource.build());
         let exporter = span_exporter().map_err(|error| format!("OTEL_EXPORTER_OTLP_*: {error}"))?;
         Ok(Some(Self(provider.with_batch_exporter(exporter).build())))
     }
@@ -92,8 +94,14 @@ fn otlp<T>(setting: &str, parse: impl Fn(String) -> Option<T>) -> Option<T> {
 fn is_wanted() -> bool {
     let exporters = choice("OTEL_TRACES_EXPORTER");
     let exporters: Vec<_> = exporters.split(',').map(str::trim).collect();
-    for unknown in exporters.iter().filter(|name| !["", "otlp", "none"].contains(name)) {
-        warn!(unknown, "ignoring a name in OTEL_TRACES_EXPORTER; expected otlp or none");
+    for unknown in exporters
+        .iter()
+        .filter(|name| !["", "otlp", "none"].contains(name))
+    {
+        warn!(
+            unknown,
+            "ignoring a name in OTEL_TRACES_EXPORTER; expected otlp or none"
+        );
     }
     let by_default = !exporters.contains(&"none") && otlp("ENDPOINT", Some).is_some();
     (exporters.contains(&"otlp") || by_default) && choice("OTEL_SDK_DISABLED") != "true"
@@ -110,7 +118,11 @@ fn sampler() -> Sampler {
             "traceidratio" => Sampler::TraceIdRatioBased(ratio()),
             _ => return None,
         };
-        Some(if name.starts_with("parentbased_") { by_parent(root) } else { root })
+        Some(if name.starts_with("parentbased_") {
+            by_parent(root)
+        } else {
+            root
+        })
     });
     named.unwrap_or_else(|| by_parent(Sampler::AlwaysOn))
 }
@@ -123,10 +135,12 @@ fn span_exporter() -> Result<SpanExporter, Box<dyn std::error::Error>> {
         0 => YEAR,
         millis => Duration::from_millis(millis).min(YEAR),
     };
-    let is_grpc = otlp("PROTOCOL", |protocol| match &*protocol.to_ascii_lowercase() {
-        "grpc" => Some(true),
-        "http/protobuf" => Some(false),
-        _ => None,
+    let is_grpc = otlp("PROTOCOL", |protocol| {
+        match &*protocol.to_ascii_lowercase() {
+            "grpc" => Some(true),
+            "http/protobuf" => Some(false),
+            _ => None,
+        }
     });
     if is_grpc == Some(true) {
         let mut exporter = SpanExporter::builder().with_tonic().with_timeout(timeout);
@@ -137,15 +151,25 @@ fn span_exporter() -> Result<SpanExporter, Box<dyn std::error::Error>> {
         }
         let tls = ClientTlsConfig::new().trust_anchors(roots.roots);
         let metadata = MetadataMap::from_headers(headers());
-        return Ok(exporter.with_tls_config(tls).with_metadata(metadata).build()?);
+        return Ok(exporter
+            .with_tls_config(tls)
+            .with_metadata(metadata)
+            .build()?);
     }
     let tls = crypto::client_trusting(roots).with_no_client_auth();
-    let connector =
-        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
+    let connector = HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_or_http()
+        .enable_http1();
     let client = HyperClient::new(connector.build(), timeout, None);
     let client = OnRuntime(Arc::new(client), Handle::current(), headers());
-    let exporter = SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary);
-    Ok(exporter.with_timeout(timeout).with_http_client(client).build()?)
+    let exporter = SpanExporter::builder()
+        .with_http()
+        .with_protocol(Protocol::HttpBinary);
+    Ok(exporter
+        .with_timeout(timeout)
+        .with_http_client(client)
+        .build()?)
 }
 
 /// `KEY=VALUE` pairs between commas, with their values percent-encoded.
@@ -153,20 +177,33 @@ fn headers() -> HeaderMap {
     let header = |pair: &str| {
         let (key, value) = pair.split_once('=')?;
         let value: Vec<u8> = percent_decode_str(value.trim()).collect();
-        Some((key.trim().parse::<HeaderName>().ok()?, value.try_into().ok()?))
+        Some((
+            key.trim().parse::<HeaderName>().ok()?,
+            value.try_into().ok()?,
+        ))
     };
-    otlp("HEADERS", Some).unwrap_or_default().split(',').filter_map(header).collect()
+    otlp("HEADERS", Some)
+        .unwrap_or_default()
+        .split(',')
+        .filter_map(header)
+        .collect()
 }
 
 /// The SDK exports from a plain thread, and hyper needs the runtime.
 #[derive(Debug)]
-struct OnRuntime(Arc<HyperClient<HttpsConnector<HttpConnector>>>, Handle, HeaderMap);
+struct OnRuntime(
+    Arc<HyperClient<HttpsConnector<HttpConnector>>>,
+    Handle,
+    HeaderMap,
+);
 
 #[tonic::async_trait]
 impl HttpClient for OnRuntime {
     async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         request.headers_mut().extend(self.2.clone());
         let client = self.0.clone();
-        self.1.spawn(async move { client.send_bytes(request).await }).await?
+        self.1
+            .spawn(async move { client.send_bytes(request).await })
+            .await?
     }
 }

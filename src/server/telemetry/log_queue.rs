@@ -37,7 +37,10 @@ impl LogQueue {
             }
         });
         let dropped = IntCounter::new("dungeon_log_lines_dropped_total", "Log lines not written.");
-        Arc::new(Self { entries, dropped: dropped.expect("the name is valid") })
+        Arc::new(Self {
+            entries,
+            dropped: dropped.expect("the name is valid"),
+        })
     }
 
     /// Waits for the queued lines and then `last_line` to be written, but not for long.

@@ -31,12 +31,19 @@ pub enum LogFormat {
 impl LogFormat {
     /// The format that was asked for, when the other flags cannot be read.
     pub fn despite_bad_flags() -> Self {
-        let words: Vec<_> =
-            env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let words: Vec<_> = env::args_os()
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect();
         let line = words.join("=") + "=";
-        let flag = line.rsplit_once("=--log-format=").map(|(_, rest)| rest.starts_with("json="));
+        let flag = line
+            .rsplit_once("=--log-format=")
+            .map(|(_, rest)| rest.starts_with("json="));
         let variable = || env::var_os("DUNGEON_LOG_FORMAT").is_some_and(|format| format == "json");
-        if flag.unwrap_or_else(variable) { Self::Json } else { Self::Text }
+        if flag.unwrap_or_else(variable) {
+            Self::Json
+        } else {
+            Self::Text
+        }
     }
 
     /// A line that is written whatever `RUST_LOG` says.
@@ -48,14 +55,19 @@ impl LogFormat {
             Self::Text => format!("warning: {message}\n"),
             Self::Json => {
                 let level = level.as_str();
-                format!("{}\n", json!({"timestamp": timestamp, "level": level, "message": message}))
+                format!(
+                    "{}\n",
+                    json!({"timestamp": timestamp, "level": level, "message": message})
+                )
             }
         }
     }
 }
 
 pub fn install(format: LogFormat, queue: &Arc<LogQueue>) -> Result<(), String> {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env();
+    let filter = EnvFilter::builder()
+        .with_default_directive(LevelFilter::INFO.into())
+        .from_env();
     let filter = filter.map_err(|error| format!("RUST_LOG: {error}"))?;
     // A word that is no level is taken for the name of a module, and hides all the others.
     let directives = filter.to_string();
@@ -85,7 +97,11 @@ pub fn install(format: LogFormat, queue: &Arc<LogQueue>) -> Result<(), String> {
     panic::set_hook(Box::new(|panic| {
         let trace =
             Some(Backtrace::capture()).filter(|it| it.status() == BacktraceStatus::Captured);
-        error!(panic = panic.to_string(), backtrace = trace.map(field::display), "panicked");
+        error!(
+            panic = panic.to_string(),
+            backtrace = trace.map(field::display),
+            "panicked"
+        );
     }));
     Ok(())
 }
@@ -99,7 +115,10 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn per_second(per_second: u32) -> Self {
-        Self { per_second, window: Mutex::new((Instant::now(), 0)) }
+        Self {
+            per_second,
+            window: Mutex::new((Instant::now(), 0)),
+        }
     }
 
     pub fn admits(&self) -> bool {

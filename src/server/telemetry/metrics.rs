@@ -23,7 +23,11 @@ const DURATION_BUCKETS: [f64; 18] = [
 ];
 
 /// The errors that turn away a well-formed call.
-const REFUSALS: [Reason; 3] = [Reason::Overloaded, Reason::ShuttingDown, Reason::LimitExceeded];
+const REFUSALS: [Reason; 3] = [
+    Reason::Overloaded,
+    Reason::ShuttingDown,
+    Reason::LimitExceeded,
+];
 
 const METHODS: usize = Method::VARIANTS.len();
 
@@ -44,47 +48,87 @@ impl Metrics {
         // A series must exist at zero for its first increase to show in a rate.
         let counters = |name, help, label, values: &[&str]| {
             let counters = IntCounterVec::new(Opts::new(name, help), &[label])?;
-            values.iter().for_each(|value| drop(counters.with_label_values(&[value])));
-            registry.register(Box::new(counters.clone())).map(|()| counters)
+            values
+                .iter()
+                .for_each(|value| drop(counters.with_label_values(&[value])));
+            registry
+                .register(Box::new(counters.clone()))
+                .map(|()| counters)
         };
         let histogram = |name, help, buckets: &[f64]| {
             let options = HistogramOpts::new(format!("grpc_server_call_{name}"), help);
             let labels = ["grpc_method", "grpc_status"];
             let histogram = HistogramVec::new(options.buckets(buckets.into()), &labels)?;
-            registry.register(Box::new(histogram.clone())).map(|()| histogram)
+            registry
+                .register(Box::new(histogram.clone()))
+                .map(|()| histogram)
         };
         let mut sizes = vec![0.0, 1024.0, 2048.0];
         sizes.extend(prometheus::exponential_buckets(4096.0, 4.0, 11)?);
         let ended = [
-            histogram("duration_seconds", "Time from headers to status.", &DURATION_BUCKETS)?,
-            histogram("rcvd_total_compressed_message_size_bytes", "Bytes received.", &sizes)?,
-            histogram("sent_total_compressed_message_size_bytes", "Bytes sent.", &sizes)?,
+            histogram(
+                "duration_seconds",
+                "Time from headers to status.",
+                &DURATION_BUCKETS,
+            )?,
+            histogram(
+                "rcvd_total_compressed_message_size_bytes",
+                "Bytes received.",
+                &sizes,
+            )?,
+            histogram(
+                "sent_total_compressed_message_size_bytes",
+                "Bytes sent.",
+                &sizes,
+            )?,
         ];
         let (name, methods) = ("grpc_server_call_started_total", Method::VARIANTS);
         let started = counters(name, "Calls begun.", "grpc_method", &[])?;
         let started = array::from_fn(|at| started.with_label_values(&[methods[at].name()]));
         let reasons = REFUSALS.map(Reason::as_str);
-        let refusals =
-            counters("dungeon_refusals_total", "Calls turned away.", "reason", &reasons)?;
+        let refusals = counters(
+            "dungeon_refusals_total",
+            "Calls turned away.",
+            "reason",
+            &reasons,
+        )?;
         let help = "Failures outside any call.";
-        let transport_errors =
-            counters("dungeon_transport_errors_total", help, "cause", Cause::VARIANTS)?;
+        let transport_errors = counters(
+            "dungeon_transport_errors_total",
+            help,
+            "cause",
+            Cause::VARIANTS,
+        )?;
 
-        let build = Opts::new("dungeon_build_info", "Always 1; the labels say what is running.")
-            .const_label("version", env!("CARGO_PKG_VERSION"))
-            .const_label("kernel", solver::kernel_name());
+        let build = Opts::new(
+            "dungeon_build_info",
+            "Always 1; the labels say what is running.",
+        )
+        .const_label("version", env!("CARGO_PKG_VERSION"))
+        .const_label("kernel", solver::kernel_name());
         let build = IntGauge::with_opts(build)?;
         build.set(1);
         registry.register(Box::new(build))?;
         #[cfg(target_os = "linux")]
-        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        registry.register(Box::new(
+            prometheus::process_collector::ProcessCollector::for_self(),
+        ))?;
 
         let ended_ok = Default::default();
-        Ok(Self { registry, transport_errors, refusals, started, ended, ended_ok })
+        Ok(Self {
+            registry,
+            transport_errors,
+            refusals,
+            started,
+            ended,
+            ended_ok,
+        })
     }
 
     pub fn gauge(&self, name: &str, help: &str, read: impl Fn() -> usize + Send + Sync + 'static) {
-        self.registry.register(service::gauge(name, help, read)).expect("the names are distinct");
+        self.registry
+            .register(service::gauge(name, help, read))
+            .expect("the names are distinct");
     }
 
     pub fn call_started(&self, method: Method) {
@@ -101,17 +145,24 @@ impl Metrics {
     ) {
         let find = || {
             let labels = [method.name(), &grpc::code_name(code)];
-            self.ended.each_ref().map(|histogram| histogram.with_label_values(&labels))
+            self.ended
+                .each_ref()
+                .map(|histogram| histogram.with_label_values(&labels))
         };
         let series = match code {
             Code::Ok => self.ended_ok[method as usize].get_or_init(find),
             _ => &find(),
         };
-        for (series, value) in series.iter().zip([time.as_secs_f64(), received as f64, sent as f64])
+        for (series, value) in series
+            .iter()
+            .zip([time.as_secs_f64(), received as f64, sent as f64])
         {
             series.observe(value);
         }
-        if let Some(refusal) = REFUSALS.iter().find(|refusal| Some(refusal.as_str()) == reason) {
+        if let Some(refusal) = REFUSALS
+            .iter()
+            .find(|refusal| Some(refusal.as_str()) == reason)
+        {
             self.refusals.with_label_values(&[refusal.as_str()]).inc();
         }
     }

@@ -52,14 +52,23 @@ impl Telemetry {
     pub fn new(tracer: Option<SdkTracer>, slow_call: Duration) -> Self {
         let metrics = Metrics::new().expect("the names are valid");
         let [call_logs, transport_logs] = [20, 5].map(Throttle::per_second);
-        Self { metrics, tracer, slow_call, call_logs, transport_logs }
+        Self {
+            metrics,
+            tracer,
+            slow_call,
+            call_logs,
+            transport_logs,
+        }
     }
 
     pub fn start<B>(&self, request: &Request<B>, peer: &Peer, context: Arc<Context>) -> Record {
         let (method, headers) = (Method::at(request.uri().path()), request.headers());
         self.metrics.call_started(method);
         let parent = traces::parent(headers);
-        let span = self.tracer.as_ref().map(|it| traces::start(it, method, request, &parent));
+        let span = self
+            .tracer
+            .as_ref()
+            .map(|it| traces::start(it, method, request, &parent));
         let trace_id = match &span {
             Some(span) => Some(span.span_context().trace_id()),
             None => traces::trace_id(&parent),
@@ -70,8 +79,13 @@ impl Telemetry {
             context,
             scheduling: Duration::ZERO,
             peer: peer.address,
-            caller: peer.identity.clone().or_else(|| identity::in_headers(headers).map(Arc::from)),
-            user_agent: headers.get(USER_AGENT).map(|agent| grpc::loggable(agent.as_bytes())),
+            caller: peer
+                .identity
+                .clone()
+                .or_else(|| identity::in_headers(headers).map(Arc::from)),
+            user_agent: headers
+                .get(USER_AGENT)
+                .map(|agent| grpc::loggable(agent.as_bytes())),
             request_id: grpc::request_id(headers),
             trace_id,
             span: span.map(Box::new),
@@ -79,24 +93,45 @@ impl Telemetry {
     }
 
     pub fn finish(&self, record: &mut Record, trailers: &HeaderMap, reply_bytes: u64) {
-        let Record { method, peer, ref caller, ref user_agent, ref context, .. } = *record;
+        let Record {
+            method,
+            peer,
+            ref caller,
+            ref user_agent,
+            ref context,
+            ..
+        } = *record;
         let (elapsed, usage) = (record.started.elapsed(), &context.usage);
-        let succeeded = trailers.get(Status::GRPC_STATUS).is_some_and(|code| code == "0");
-        let failure = if succeeded { None } else { Status::from_header_map(trailers) };
+        let succeeded = trailers
+            .get(Status::GRPC_STATUS)
+            .is_some_and(|code| code == "0");
+        let failure = if succeeded {
+            None
+        } else {
+            Status::from_header_map(trailers)
+        };
         let code = failure.as_ref().map_or(Code::Ok, Status::code);
         let info = failure.as_ref().and_then(Status::get_details_error_info);
         let reason = info.as_ref().map(|info| &*info.reason);
         let sizes = [usage.received_bytes.get(), reply_bytes];
-        self.metrics.call_finished(method, code, reason, elapsed, sizes);
+        self.metrics
+            .call_finished(method, code, reason, elapsed, sizes);
 
-        let [request_bytes, grids, cells, failed_items] =
-            [&usage.request_bytes, &usage.grids, &usage.cells, &usage.failed_items]
-                .map(|it| it.get());
+        let [request_bytes, grids, cells, failed_items] = [
+            &usage.request_bytes,
+            &usage.grids,
+            &usage.cells,
+            &usage.failed_items,
+        ]
+        .map(|it| it.get());
         let wait_us = || (record.scheduling + context.progress.time_queued()).as_micros() as u64;
         let solve_us = usage.solve_nanos.get() / 1000;
         if let Some(mut span) = record.span.take() {
             let texts = [
-                ("network.peer.address", peer.map(|peer| peer.ip().to_string())),
+                (
+                    "network.peer.address",
+                    peer.map(|peer| peer.ip().to_string()),
+                ),
                 ("user_agent.original", user_agent.clone()),
                 ("dungeon.caller", caller.as_deref().map(str::to_owned)),
                 ("dungeon.reason", reason.map(str::to_owned)),
@@ -112,7 +147,9 @@ impl Telemetry {
             ];
             let port = peer.map(|peer| ("network.peer.port", peer.port().into()));
             span.set_attributes(
-                texts.into_iter().flat_map(|(key, it)| Some(KeyValue::new(key, it?))),
+                texts
+                    .into_iter()
+                    .flat_map(|(key, it)| Some(KeyValue::new(key, it?))),
             );
             let numbers = numbers.into_iter().chain(port);
             span.set_attributes(numbers.map(|(key, it)| KeyValue::new(key, it as i64)));
@@ -151,8 +188,11 @@ impl Telemetry {
         }
         // A stream may be open for long without being slow, so only the server's part counts.
         let is_open_ended = method == Method::SolveBatch || method.is_long_lived();
-        let time =
-            if is_open_ended { Duration::from_micros(wait_us() + solve_us) } else { elapsed };
+        let time = if is_open_ended {
+            Duration::from_micros(wait_us() + solve_us)
+        } else {
+            elapsed
+        };
         let is_slow = time > self.slow_call;
         if (!succeeded || failed_items > 0 || is_slow) && self.call_logs.admits() {
             log!(Level::INFO);
@@ -163,9 +203,17 @@ impl Telemetry {
 
     pub fn transport_error(&self, error: TransportError, peer: Option<SocketAddr>) {
         let cause = <&str>::from(error.cause);
-        self.metrics.transport_errors.with_label_values(&[cause]).inc();
+        self.metrics
+            .transport_errors
+            .with_label_values(&[cause])
+            .inc();
         if self.transport_logs.admits() {
-            warn!(cause, error = error.detail, peer = peer.map(display), "transport error");
+            warn!(
+                cause,
+                error = error.detail,
+                peer = peer.map(display),
+                "transport error"
+            );
         }
     }
 }

@@ -27,17 +27,29 @@ pub fn parent(headers: &HeaderMap) -> Context {
         return Context::new();
     };
     // The list may be spread over several headers, and may have spaces around its commas.
-    let lists = headers.get_all("tracestate").iter().flat_map(|value| value.to_str());
-    let members = lists.flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty());
+    let lists = headers
+        .get_all("tracestate")
+        .iter()
+        .flat_map(|value| value.to_str());
+    let members = lists
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .filter(|it| !it.is_empty());
     let state = Some(members.collect::<Vec<_>>().join(","));
-    let state = state.filter(|it| it.len() <= MAX_TRACESTATE_BYTES).unwrap_or_default();
-    let fields =
-        HashMap::from([("traceparent".into(), parent.into()), ("tracestate".into(), state)]);
+    let state = state
+        .filter(|it| it.len() <= MAX_TRACESTATE_BYTES)
+        .unwrap_or_default();
+    let fields = HashMap::from([
+        ("traceparent".into(), parent.into()),
+        ("tracestate".into(), state),
+    ]);
     TraceContextPropagator::new().extract_with_context(&Context::new(), &fields)
 }
 
 pub fn trace_id(context: &Context) -> Option<TraceId> {
-    context.has_active_span().then(|| context.span().span_context().trace_id())
+    context
+        .has_active_span()
+        .then(|| context.span().span_context().trace_id())
 }
 
 pub fn start<B>(
@@ -56,11 +68,15 @@ pub fn start<B>(
     };
     attributes.push(KeyValue::new("rpc.method", method));
     let span = tracer.span_builder(name).with_kind(SpanKind::Server);
-    span.with_attributes(attributes).start_with_context(tracer, parent)
+    span.with_attributes(attributes)
+        .start_with_context(tracer, parent)
 }
 
 pub fn finish(mut span: Span, code: Code) {
-    span.set_attribute(KeyValue::new("rpc.response.status_code", grpc::code_name(code)));
+    span.set_attribute(KeyValue::new(
+        "rpc.response.status_code",
+        grpc::code_name(code),
+    ));
     // A caller's own mistake is no error of the server's span.
     use Code::{DataLoss, DeadlineExceeded, Internal, Unavailable, Unimplemented, Unknown};
     if matches!(

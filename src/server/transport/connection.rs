@@ -75,7 +75,12 @@ pub struct Peer {
 
 impl Peer {
     pub fn at(address: Option<SocketAddr>) -> Self {
-        Self { address, identity: None, progress: ClientProgress::of_connection(), calls_end: None }
+        Self {
+            address,
+            identity: None,
+            progress: ClientProgress::of_connection(),
+            calls_end: None,
+        }
     }
 }
 
@@ -143,7 +148,10 @@ impl Http2 {
                     let socket = handshake(cause, &goaway, limit, acceptor.accept(socket)).await?;
                     let socket = socket.map_err(|error| cause.of_io(&error))?;
                     let chain = socket.get_ref().1.peer_certificates().unwrap_or_default();
-                    peer.identity = chain.first().and_then(identity::in_certificate).map(Arc::from);
+                    peer.identity = chain
+                        .first()
+                        .and_then(identity::in_certificate)
+                        .map(Arc::from);
                     Box::new(socket)
                 }
             };
@@ -178,11 +186,17 @@ impl Http2 {
     ) -> Result<(), Closed> {
         let mut peer_is_dead = pin!(self.keep_alive(connection.ping_pong(), meter));
         // The jitter keeps clients that connected together from reconnecting together.
-        let age = self.max_connection_age.map(|age| age.mul_f64(0.9 + 0.2 * fastrand::f64()));
-        let lifetime = age.zip(self.max_connection_age_grace).map(|(age, grace)| age + grace);
+        let age = self
+            .max_connection_age
+            .map(|age| age.mul_f64(0.9 + 0.2 * fastrand::f64()));
+        let lifetime = age
+            .zip(self.max_connection_age_grace)
+            .map(|(age, grace)| age + grace);
         peer.calls_end = lifetime.map(|lifetime| Instant::now() + lifetime);
         let mut too_old = pin!(OptionFuture::from(age.map(|age| sleep(age).fuse())));
-        let mut expired = pin!(OptionFuture::from(lifetime.map(|it| sleep(it + 2 * LINGER))));
+        let mut expired = pin!(OptionFuture::from(
+            lifetime.map(|it| sleep(it + 2 * LINGER))
+        ));
         let mut draining = pin!(goaway.cancelled().fuse());
         let (mut requests, mut linger) = (OpenRequests::default(), None);
         loop {
@@ -250,11 +264,16 @@ impl Http2 {
     /// Pings the peer, and returns when it has gone silent. On a slow link the answer queues behind
     /// other data, so any byte that arrives shows that the peer is alive (gRFC A8).
     async fn keep_alive(&self, pings: Option<PingPong>, meter: &Meter) -> TransportError {
-        let Some(mut pings) = pings else { return pending().await };
+        let Some(mut pings) = pings else {
+            return pending().await;
+        };
         loop {
             sleep(self.keepalive_interval).await;
             let (mut pong, mut since) = (pin!(pings.ping(Ping::opaque())), Instant::now());
-            while timeout_at(since + self.keepalive_timeout, &mut pong).await.is_err() {
+            while timeout_at(since + self.keepalive_timeout, &mut pong)
+                .await
+                .is_err()
+            {
                 if meter.silent_since() <= since {
                     return Cause::Keepalive.because("no answer to a ping (--keepalive-timeout)");
                 }
@@ -280,14 +299,25 @@ async fn handshake<T>(
 
 /// A request that is not gRPC gets an HTTP error, so that its client does not take a 200 for success.
 fn refusal<B>(request: &Request<B>) -> Option<Response<()>> {
-    let content_type = request.headers().get(CONTENT_TYPE).map_or(&[][..], |it| it.as_bytes());
-    let media_type =
-        content_type.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii();
+    let content_type = request
+        .headers()
+        .get(CONTENT_TYPE)
+        .map_or(&[][..], |it| it.as_bytes());
+    let media_type = content_type
+        .split(|&byte| byte == b';')
+        .next()
+        .unwrap_or_default()
+        .trim_ascii();
     let known = ["application/grpc", "application/grpc+proto"];
-    let response = if !known.iter().any(|it| media_type.eq_ignore_ascii_case(it.as_bytes())) {
+    let response = if !known
+        .iter()
+        .any(|it| media_type.eq_ignore_ascii_case(it.as_bytes()))
+    {
         Response::builder().status(StatusCode::UNSUPPORTED_MEDIA_TYPE)
     } else if request.method() != Method::POST {
-        Response::builder().status(StatusCode::METHOD_NOT_ALLOWED).header(ALLOW, "POST")
+        Response::builder()
+            .status(StatusCode::METHOD_NOT_ALLOWED)
+            .header(ALLOW, "POST")
     } else {
         return None;
     };

@@ -21,19 +21,26 @@ pub enum Cause {
 
 impl Cause {
     pub fn because(self, detail: impl Display) -> TransportError {
-        TransportError { cause: self, detail: detail.to_string() }
+        TransportError {
+            cause: self,
+            detail: detail.to_string(),
+        }
     }
 
     /// A peer that merely leaves, as a TCP probe does, is no fault.
     pub fn of_io(self, error: &io::Error) -> Option<TransportError> {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected, UnexpectedEof};
-        let left =
-            matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe | NotConnected);
+        let left = matches!(
+            error.kind(),
+            UnexpectedEof | ConnectionReset | BrokenPipe | NotConnected
+        );
         (!left).then(|| self.because(error))
     }
 
     pub fn of_h2(self, error: &h2::Error) -> Option<TransportError> {
-        error.get_io().map_or_else(|| Some(self.because(error)), |error| self.of_io(error))
+        error
+            .get_io()
+            .map_or_else(|| Some(self.because(error)), |error| self.of_io(error))
     }
 }
 

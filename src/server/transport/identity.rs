@@ -17,14 +17,22 @@ const COMMON_NAME: &[u8] = &[0x55, 4, 3];
 /// A certificate's first URI, or else its first DNS name, or else its common name.
 pub fn in_certificate(certificate: &CertificateDer<'_>) -> Option<String> {
     let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
-    let name = certificate.valid_uri_names().chain(certificate.valid_dns_names()).next();
-    name.map(str::as_bytes).or_else(|| common_name(certificate.subject())).map(loggable)
+    let name = certificate
+        .valid_uri_names()
+        .chain(certificate.valid_dns_names())
+        .next();
+    name.map(str::as_bytes)
+        .or_else(|| common_name(certificate.subject()))
+        .map(loggable)
 }
 
 fn common_name(subject: &[u8]) -> Option<&[u8]> {
     values(subject).flat_map(values).find_map(|attribute| {
         let mut parts = values(attribute);
-        parts.next().filter(|&id| id == COMMON_NAME).and(parts.next())
+        parts
+            .next()
+            .filter(|&id| id == COMMON_NAME)
+            .and(parts.next())
     })
 }
 
@@ -36,18 +44,26 @@ fn values(encoded: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// The identity that the nearest mesh proxy claims for its caller.
 pub fn in_headers(headers: &HeaderMap) -> Option<String> {
-    let from_envoy = headers.get_all(ENVOY).iter().next_back().and_then(|header| {
-        let nearest = split_outside_quotes(header.as_bytes(), b',').last()?;
-        let field = |key: &str| {
-            split_outside_quotes(nearest, b';').find_map(|field| {
-                let value = field.trim_ascii().strip_prefix(key.as_bytes())?;
-                let unquoted = value.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
-                Some(unquoted.unwrap_or(value)).filter(|value| !value.is_empty())
-            })
-        };
-        ["URI=", "DNS=", "Subject="].into_iter().find_map(field)
-    });
-    from_envoy.or_else(|| Some(headers.get(LINKERD)?.as_bytes())).map(loggable)
+    let from_envoy = headers
+        .get_all(ENVOY)
+        .iter()
+        .next_back()
+        .and_then(|header| {
+            let nearest = split_outside_quotes(header.as_bytes(), b',').last()?;
+            let field = |key: &str| {
+                split_outside_quotes(nearest, b';').find_map(|field| {
+                    let value = field.trim_ascii().strip_prefix(key.as_bytes())?;
+                    let unquoted = value
+                        .strip_prefix(b"\"")
+                        .and_then(|rest| rest.strip_suffix(b"\""));
+                    Some(unquoted.unwrap_or(value)).filter(|value| !value.is_empty())
+                })
+            };
+            ["URI=", "DNS=", "Subject="].into_iter().find_map(field)
+        });
+    from_envoy
+        .or_else(|| Some(headers.get(LINKERD)?.as_bytes()))
+        .map(loggable)
 }
 
 fn split_outside_quotes(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {

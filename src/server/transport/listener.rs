@@ -37,9 +37,15 @@ impl FromStr for ListenAddress {
         if let Some(path) = parse::unix_path(text) {
             return Ok(Self::Unix(path?));
         }
-        let found = text.to_socket_addrs().map_err(|error| format!("{error}; {expected}"))?;
+        let found = text
+            .to_socket_addrs()
+            .map_err(|error| format!("{error}; {expected}"))?;
         let found: Vec<_> = found.collect();
-        if found.is_empty() { Err(expected.into()) } else { Ok(Self::Tcp(found)) }
+        if found.is_empty() {
+            Err(expected.into())
+        } else {
+            Ok(Self::Tcp(found))
+        }
     }
 }
 
@@ -81,7 +87,10 @@ impl Listener {
                 if is_abandoned_socket(path).await {
                     fs::remove_file(path)?;
                 }
-                (address.clone(), Sockets::Unix(UnixListener::bind(path)?, file_id(path)?))
+                (
+                    address.clone(),
+                    Sockets::Unix(UnixListener::bind(path)?, file_id(path)?),
+                )
             }
         };
         Ok(Self { address, sockets })
@@ -146,11 +155,17 @@ fn bind_all(addresses: &[SocketAddr]) -> io::Result<(Vec<SocketAddr>, Vec<TcpLis
             Err(error) => last_error = Some(error),
         }
     }
-    last_error.filter(|_| bound.is_empty()).map_or(Ok((bound, listeners)), Err)
+    last_error
+        .filter(|_| bound.is_empty())
+        .map_or(Ok((bound, listeners)), Err)
 }
 
 fn bind_one(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
@@ -175,12 +190,24 @@ mod tests {
     #[tokio::test]
     async fn all_the_addresses_of_a_name_share_one_port() {
         let addresses = ["[::1]:0", "127.0.0.1:0", "127.0.0.1:0"].map(|text| text.parse().unwrap());
-        let listener = Listener::bind(&ListenAddress::Tcp(addresses.into())).await.unwrap();
-        let port = listener.address.to_string().parse::<SocketAddr>().unwrap().port();
+        let listener = Listener::bind(&ListenAddress::Tcp(addresses.into()))
+            .await
+            .unwrap();
+        let port = listener
+            .address
+            .to_string()
+            .parse::<SocketAddr>()
+            .unwrap()
+            .port();
         // Where IPv6 is off, the listener has had to pass over the first.
         let has_ipv6 = std::net::TcpListener::bind("[::1]:0").is_ok();
-        for address in addresses.iter().filter(|address| address.is_ipv4() || has_ipv6) {
-            let _client = tokio::net::TcpStream::connect((address.ip(), port)).await.unwrap();
+        for address in addresses
+            .iter()
+            .filter(|address| address.is_ipv4() || has_ipv6)
+        {
+            let _client = tokio::net::TcpStream::connect((address.ip(), port))
+                .await
+                .unwrap();
             listener.accept().await;
         }
     }

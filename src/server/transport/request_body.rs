@@ -92,7 +92,9 @@ impl http_body::Body for RequestBody {
         } else {
             let polled = state.stream.poll_data(context);
             state.reader = polled.is_pending().then(|| context.waker().clone());
-            let Some(bytes) = ready!(polled) else { return Poll::Ready(None) };
+            let Some(bytes) = ready!(polled) else {
+                return Poll::Ready(None);
+            };
             bytes?
         };
         state.stream.flow_control().release_capacity(bytes.len())?;
@@ -126,14 +128,22 @@ impl OpenRequests {
         if self.0.len() == self.0.capacity() {
             self.0.retain(|request| request.strong_count() > 0);
         }
-        let state =
-            State { stream, drained: VecDeque::new(), large: None, reader: None, task: None };
+        let state = State {
+            stream,
+            drained: VecDeque::new(),
+            large: None,
+            reader: None,
+            task: None,
+        };
         let state = Arc::new(Mutex::new(state));
         self.0.push(Arc::downgrade(&state));
         RequestBody(state)
     }
 
     pub fn drain_all(&self) {
-        self.0.iter().filter_map(Weak::upgrade).for_each(|state| state.lock().drain_h2(false));
+        self.0
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|state| state.lock().drain_h2(false));
     }
 }

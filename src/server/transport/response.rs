@@ -48,13 +48,20 @@ impl Responder {
     pub const SHORT_BYTES: usize = 512;
 
     pub fn new(respond: SendResponse<Bytes>, progress: Arc<ClientProgress>) -> Self {
-        Self { progress, respond, sender: None }
+        Self {
+            progress,
+            respond,
+            sender: None,
+        }
     }
 
     /// Waits for a reply, unless the client cancels the call meanwhile.
     pub async fn unless_reset<F: Future + Unpin>(&mut self, mut reply: F) -> Result<F::Output> {
         poll_fn(|context| match reply.poll_unpin(context) {
-            Poll::Pending => self.respond.poll_reset(context).map(|_| Err(Error::Cancelled)),
+            Poll::Pending => self
+                .respond
+                .poll_reset(context)
+                .map(|_| Err(Error::Cancelled)),
             ready => ready.map(Ok),
         })
         .await
@@ -64,7 +71,9 @@ impl Responder {
     pub fn send_short(&mut self, message: Bytes) -> Result<HeaderMap> {
         let sender = self.start(grpc::response(()))?;
         sender.push(message);
-        sender.send(sender.latest.len()).map_err(|_| Error::Cancelled)?;
+        sender
+            .send(sender.latest.len())
+            .map_err(|_| Error::Cancelled)?;
         Ok(grpc::ok_trailers())
     }
 
@@ -95,7 +104,11 @@ impl Responder {
                 // Twice the backlog, since its buffer grows by doubling.
                 permit = spare(2 * LARGE_BACKLOG);
             }
-            let backlog = if permit.is_some() { LARGE_BACKLOG } else { SMALL_BACKLOG };
+            let backlog = if permit.is_some() {
+                LARGE_BACKLOG
+            } else {
+                SMALL_BACKLOG
+            };
             let step = pin!(async {
                 tokio::select! {
                     biased;
@@ -116,13 +129,18 @@ impl Responder {
             if unsent == 0 {
                 step.await?;
             } else {
-                progress.wait_at_most(stall_timeout, Phase::Writing, step).await??;
+                progress
+                    .wait_at_most(stall_timeout, Phase::Writing, step)
+                    .await??;
             }
         }
     }
 
     fn start(&mut self, headers: Response<()>) -> Result<&mut Sender> {
-        let stream = self.respond.send_response(headers, false).map_err(|_| Error::Cancelled)?;
+        let stream = self
+            .respond
+            .send_response(headers, false)
+            .map_err(|_| Error::Cancelled)?;
         Ok(self.sender.insert(Sender::new(stream)))
     }
 
@@ -133,28 +151,42 @@ impl Responder {
         }
         // tonic's router counts the empty body of a refusal.
         trailers.remove(CONTENT_LENGTH);
-        let _ = self.respond.send_response(grpc::trailers_only(trailers), true);
+        let _ = self
+            .respond
+            .send_response(grpc::trailers_only(trailers), true);
     }
 
     pub fn message_bytes(&self) -> u64 {
-        self.sender.as_ref().map_or(0, |sender| sender.message_bytes as u64)
+        self.sender
+            .as_ref()
+            .map_or(0, |sender| sender.message_bytes as u64)
     }
 
     /// Resets the stream if more of a message is unsent than [`finish`](Self::finish) would send.
     pub fn reset_if_cut_short(&mut self) {
-        if self.sender.as_ref().is_some_and(|sender| sender.message_left > SEND_BUFFER_BYTES) {
+        if self
+            .sender
+            .as_ref()
+            .is_some_and(|sender| sender.message_left > SEND_BUFFER_BYTES)
+        {
             self.reset();
         }
     }
 
     /// Whether h2 may be left holding enough of the response to matter.
     pub fn may_hold_memory(&self) -> bool {
-        self.sender.as_ref().is_some_and(|it| it.sent + it.message_left > Responder::SHORT_BYTES)
+        self.sender
+            .as_ref()
+            .is_some_and(|it| it.sent + it.message_left > Responder::SHORT_BYTES)
     }
 
     /// Waits until h2 has written or dropped all that it was given.
     pub async fn flushed(&self) {
-        if let Some(Sender { pieces: Some(pieces), .. }) = &self.sender {
+        if let Some(Sender {
+            pieces: Some(pieces),
+            ..
+        }) = &self.sender
+        {
             pieces.closed().await;
         }
     }
@@ -183,11 +215,20 @@ struct Sender {
 impl Sender {
     fn new(stream: SendStream<Bytes>) -> Self {
         let (backlog, latest, pieces) = Default::default();
-        Self { stream, backlog, latest, message_left: 0, message_bytes: 0, sent: 0, pieces }
+        Self {
+            stream,
+            backlog,
+            latest,
+            message_left: 0,
+            message_bytes: 0,
+            sent: 0,
+            pieces,
+        }
     }
 
     fn push(&mut self, frame: Bytes) {
-        self.backlog.extend(mem::replace(&mut self.latest, frame).as_ref());
+        self.backlog
+            .extend(mem::replace(&mut self.latest, frame).as_ref());
     }
 
     fn unsent(&self) -> impl Buf {
@@ -201,12 +242,18 @@ impl Sender {
         if unsent == 0 {
             return poll_fn(|context| self.stream.poll_reset(context).map(|_| None)).await;
         }
-        if let Some(pieces) = self.pieces.as_ref().filter(|it| it.receiver_count() >= MAX_PIECES) {
+        if let Some(pieces) = self
+            .pieces
+            .as_ref()
+            .filter(|it| it.receiver_count() >= MAX_PIECES)
+        {
             pieces.closed().await;
         }
         self.stream.reserve_capacity(unsent.min(SEND_BUFFER_BYTES));
         while self.stream.capacity() == 0 {
-            poll_fn(|context| self.stream.poll_capacity(context)).await?.ok()?;
+            poll_fn(|context| self.stream.poll_capacity(context))
+                .await?
+                .ok()?;
         }
         let length = self.stream.capacity().min(unsent);
         self.send(length).ok().map(|()| length)
@@ -224,7 +271,9 @@ impl Sender {
         self.sent += length;
         // A copy, so that h2 never keeps a large buffer alive for a small part of it.
         let mut piece = vec![0; length];
-        (&mut self.backlog).chain(&mut self.latest).copy_to_slice(&mut piece);
+        (&mut self.backlog)
+            .chain(&mut self.latest)
+            .copy_to_slice(&mut piece);
         // Empty buffers still hold their memory.
         if self.backlog.is_empty() {
             self.backlog = VecDeque::new();
@@ -234,7 +283,10 @@ impl Sender {
         }
         let piece = match self.sent == length && length <= Responder::SHORT_BYTES {
             true => piece.into(),
-            false => grpc::guarded(piece.into(), self.pieces.get_or_insert_default().subscribe()),
+            false => grpc::guarded(
+                piece.into(),
+                self.pieces.get_or_insert_default().subscribe(),
+            ),
         };
         self.stream.send_data(piece, false)
     }

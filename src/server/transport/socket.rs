@@ -46,8 +46,15 @@ struct Readings {
 impl Meter {
     pub fn new(progress: Arc<ClientProgress>) -> Self {
         let now = Instant::now();
-        let readings = Readings { frames_left: FRAMES_A_TURN, last_read: now, delivered_by: now };
-        Self { progress, readings: Mutex::new(readings) }
+        let readings = Readings {
+            frames_left: FRAMES_A_TURN,
+            last_read: now,
+            delivered_by: now,
+        };
+        Self {
+            progress,
+            readings: Mutex::new(readings),
+        }
     }
 
     /// Runs what reads the socket. Each time that the scheduler comes back to it is a new turn.
@@ -101,7 +108,15 @@ pub struct Metered<'a> {
 impl<'a> Metered<'a> {
     pub fn new(socket: &'a mut Socket, meter: &'a Meter, report: &'a Report<'a>) -> Self {
         let (received, sent) = (FrameCursor::after(PREFACE_BYTES), FrameCursor::default());
-        Self { meter, socket, report, received, held: Bytes::new(), sent, answered: 0 }
+        Self {
+            meter,
+            socket,
+            report,
+            received,
+            held: Bytes::new(),
+            sent,
+            answered: 0,
+        }
     }
 
     fn note_resets(&mut self, mut written: &[u8]) {
@@ -125,7 +140,13 @@ impl AsyncRead for Metered<'_> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { meter, socket, received, held, .. } = self.get_mut();
+        let Self {
+            meter,
+            socket,
+            received,
+            held,
+            ..
+        } = self.get_mut();
         let (mut readings, start) = (meter.readings.lock(), buffer.filled().len());
         if readings.frames_left == 0 {
             context.waker().wake_by_ref();

@@ -46,7 +46,9 @@ pub struct Tls(watch::Receiver<TlsAcceptor>);
 
 impl Tls {
     pub fn watch(files: &TlsFiles) -> Result<Option<Self>, String> {
-        let Some(pems) = Pems::read(files)? else { return Ok(None) };
+        let Some(pems) = Pems::read(files)? else {
+            return Ok(None);
+        };
         let (publish, latest) = watch::channel(pems.acceptor()?);
         tokio::spawn(reload(files.clone(), pems, publish));
         Ok(Some(Self(latest)))
@@ -66,7 +68,11 @@ async fn reload(files: TlsFiles, loaded: Pems, publish: watch::Sender<TlsAccepto
             return;
         };
         if seen != last_seen {
-            match seen.as_ref().map_err(String::clone).and_then(Pems::acceptor) {
+            match seen
+                .as_ref()
+                .map_err(String::clone)
+                .and_then(Pems::acceptor)
+            {
                 Ok(acceptor) => {
                     publish.send_replace(acceptor);
                     info!("reloaded the TLS files");
@@ -88,7 +94,9 @@ struct Pems {
 
 impl Pems {
     fn read(files: &TlsFiles) -> Result<Option<Self>, String> {
-        let (Some(cert), Some(key)) = (&files.tls_cert, &files.tls_key) else { return Ok(None) };
+        let (Some(cert), Some(key)) = (&files.tls_cert, &files.tls_key) else {
+            return Ok(None);
+        };
         let optional =
             |flag, path: &Option<PathBuf>| path.as_ref().map(|it| Pem::read(flag, it)).transpose();
         Ok(Some(Self {
@@ -106,11 +114,16 @@ impl Pems {
             Some(authorities) => {
                 let mut roots = RootCertStore::empty();
                 for certificate in authorities.all("certificate")? {
-                    roots.add(certificate).map_err(|error| authorities.blame(error))?;
+                    roots
+                        .add(certificate)
+                        .map_err(|error| authorities.blame(error))?;
                 }
                 let verifier =
                     WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-                let lists = self.client_crl.as_ref().map_or(Ok(Vec::new()), newest_first)?;
+                let lists = self
+                    .client_crl
+                    .as_ref()
+                    .map_or(Ok(Vec::new()), newest_first)?;
                 let verifier = verifier.with_crls(lists).build();
                 verifier
                     .map_err(|error| self.client_crl.as_ref().unwrap_or(authorities).blame(error))?
@@ -121,7 +134,10 @@ impl Pems {
             .map_err(|error| error.to_string())?
             .with_client_cert_verifier(verifier)
             .with_single_cert(self.cert.chain()?, self.key.key()?)
-            .map_err(|error| self.key.blame(format!("does not work with --tls-cert: {error}")))?;
+            .map_err(|error| {
+                self.key
+                    .blame(format!("does not work with --tls-cert: {error}"))
+            })?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Arc::new(config).into())
     }
@@ -131,14 +147,24 @@ impl Pems {
 /// lists that tie, it is the one that was appended last.
 fn newest_first(file: &Pem) -> Result<Vec<Crl<'static>>, String> {
     let lists: Vec<Crl<'_>> = file.all("revocation list")?;
-    let editions: Option<Vec<_>> = lists.iter().map(|it| Some((Edition::of(it)?, it))).collect();
+    let editions: Option<Vec<_>> = lists
+        .iter()
+        .map(|it| Some((Edition::of(it)?, it)))
+        .collect();
     let mut editions = editions.ok_or_else(|| file.blame("expected version 2 revocation lists"))?;
     editions.sort_by_key(|(edition, _)| (edition.date, edition.number));
     let mut numbers = HashMap::new();
-    if editions.iter().any(|(it, _)| numbers.insert(it.scope, it.number).flatten() > it.number) {
+    if editions
+        .iter()
+        .any(|(it, _)| numbers.insert(it.scope, it.number).flatten() > it.number)
+    {
         return Err(file.blame("a later list has a lower number; keep only the one that is right"));
     }
-    Ok(editions.into_iter().rev().map(|(_, list)| list.clone()).collect())
+    Ok(editions
+        .into_iter()
+        .rev()
+        .map(|(_, list)| list.clone())
+        .collect())
 }
 
 /// What orders revocation lists (RFC 5280, section 5).
@@ -154,10 +180,18 @@ impl<'a> Edition<'a> {
     fn of(list: &'a [u8]) -> Option<Self> {
         // The object identifiers 2.5.29.20 and 2.5.29.28.
         let (number, distribution_point) = ([0x55, 29, 20], [0x55, 29, 28]);
-        let fields: Vec<AnyRef<'_>> =
-            Vec::<AnyRef<'_>>::from_der(list).ok()?.first()?.decode_as().ok()?;
-        let [_version, _algorithm, issuer, date, .., extensions] = fields[..] else { return None };
-        let date = date.decode_as::<UtcTime>().map(DateTime::from).or_else(|_| date.decode_as());
+        let fields: Vec<AnyRef<'_>> = Vec::<AnyRef<'_>>::from_der(list)
+            .ok()?
+            .first()?
+            .decode_as()
+            .ok()?;
+        let [_version, _algorithm, issuer, date, .., extensions] = fields[..] else {
+            return None;
+        };
+        let date = date
+            .decode_as::<UtcTime>()
+            .map(DateTime::from)
+            .or_else(|_| date.decode_as());
         let extensions = Vec::<Vec<AnyRef<'_>>>::from_der(extensions.value()).ok()?;
         let extension = |wanted: [u8; 3]| {
             extensions.iter().find_map(|extension| match extension[..] {
@@ -166,6 +200,10 @@ impl<'a> Edition<'a> {
             })
         };
         let scope = (issuer.value(), extension(distribution_point));
-        Some(Self { scope, date: date.ok()?, number: extension(number) })
+        Some(Self {
+            scope,
+            date: date.ok()?,
+            number: extension(number),
+        })
     }
 }

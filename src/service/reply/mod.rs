@@ -35,7 +35,9 @@ impl Reply {
         grpc::response(match self {
             Self::Message(message) => {
                 let frames = [Frame::data(message), Frame::trailers(grpc::ok_trailers())];
-                Body::new(StreamBody::new(stream::iter(frames.map(Ok::<_, Infallible>))))
+                Body::new(StreamBody::new(stream::iter(
+                    frames.map(Ok::<_, Infallible>),
+                )))
             }
             Self::Stream(body) => body,
         })
@@ -46,14 +48,21 @@ impl Reply {
 pub fn stream(messages: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Reply {
     let frames = AssertUnwindSafe(messages).catch_unwind().map(|message| {
         let message = message.unwrap_or(Err(Error::Panic));
-        message.map_or_else(|error| Frame::trailers(grpc::trailers(error.into())), Frame::data)
+        message.map_or_else(
+            |error| Frame::trailers(grpc::trailers(error.into())),
+            Frame::data,
+        )
     });
     let ok = stream::once(ready(Frame::trailers(grpc::ok_trailers())));
     let (mut frames, span) = (Some(frames.chain(ok).boxed()), Span::current());
-    Reply::Stream(Body::new(StreamBody::new(stream::poll_fn(move |context| {
-        let Some(rest) = &mut frames else { return None.into() };
-        let frame = std::task::ready!(span.in_scope(|| rest.poll_next_unpin(context)));
-        frames.take_if(|_| frame.as_ref().is_none_or(Frame::is_trailers));
-        frame.map(Ok::<_, Infallible>).into()
-    }))))
+    Reply::Stream(Body::new(StreamBody::new(stream::poll_fn(
+        move |context| {
+            let Some(rest) = &mut frames else {
+                return None.into();
+            };
+            let frame = std::task::ready!(span.in_scope(|| rest.poll_next_unpin(context)));
+            frames.take_if(|_| frame.as_ref().is_none_or(Frame::is_trailers));
+            frame.map(Ok::<_, Infallible>).into()
+        },
+    ))))
 }

@@ -69,7 +69,15 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn solution(&mut self, field: u8, pb::Solution { min_health, route, table }: &pb::Solution) {
+    fn solution(
+        &mut self,
+        field: u8,
+        pb::Solution {
+            min_health,
+            route,
+            table,
+        }: &pb::Solution,
+    ) {
         self.nested(
             field,
             #[inline(always)]
@@ -156,7 +164,9 @@ fn varints(numbers: &[i64], buffer: &mut Vec<u8>) {
             all_bits |= number;
         }
         if all_bits >> 28 != 0 {
-            block.iter().for_each(|&number| varint(number as u64, buffer));
+            block
+                .iter()
+                .for_each(|&number| varint(number as u64, buffer));
             continue;
         }
         for (word, length) in words.iter_mut().zip(&mut lengths) {
@@ -198,14 +208,27 @@ mod tests {
     }
 
     fn solution(rng: &mut Rng) -> pb::Solution {
-        let (bits, most) =
-            (rng.choice([7, 27, 28, 62]).unwrap(), rng.choice([3, 130, 9000]).unwrap());
+        let (bits, most) = (
+            rng.choice([7, 27, 28, 62]).unwrap(),
+            rng.choice([3, 130, 9000]).unwrap(),
+        );
         let mut list = || (0..rng.usize(..most)).map(|_| number(rng, bits)).collect();
         let (health, needs) = (list(), list());
-        let route = pb::Route { moves: "R".repeat(rng.usize(..most)), health };
-        let table = pb::Table { rows: rng.u32(..), cols: rng.u32(..200), needs };
+        let route = pb::Route {
+            moves: "R".repeat(rng.usize(..most)),
+            health,
+        };
+        let table = pb::Table {
+            rows: rng.u32(..),
+            cols: rng.u32(..200),
+            needs,
+        };
         let (route, table) = (rng.bool().then_some(route), rng.bool().then_some(table));
-        pb::Solution { min_health: number(rng, 62), route, table }
+        pb::Solution {
+            min_health: number(rng, 62),
+            route,
+            table,
+        }
     }
 
     #[test]
@@ -215,15 +238,26 @@ mod tests {
         for _ in 0..300 {
             let (solution, error) = (solution(rng), pb::ItemError::from(Error::Panic));
             let (index, id) = (number(rng, 62) as u64, "é".repeat(rng.usize(..70)));
-            let outcome = if rng.u8(..10) > 0 { Ok(&solution) } else { Err(&error) };
+            let outcome = if rng.u8(..10) > 0 {
+                Ok(&solution)
+            } else {
+                Err(&error)
+            };
             batch.batch_result(index, &id, outcome);
-            let outcome =
-                outcome.cloned().map_or_else(|it| Outcome::Error(it.clone()), Outcome::Solution);
-            results.push(pb::BatchResult { index, id, outcome: Some(outcome) });
+            let outcome = outcome
+                .cloned()
+                .map_or_else(|it| Outcome::Error(it.clone()), Outcome::Solution);
+            results.push(pb::BatchResult {
+                index,
+                id,
+                outcome: Some(outcome),
+            });
 
             let mut unary = Writer::with_capacity(100);
             unary.solve_response(&solution);
-            let expected = grpc::encode(&pb::SolveResponse { solution: Some(solution) });
+            let expected = grpc::encode(&pb::SolveResponse {
+                solution: Some(solution),
+            });
             assert!(unary.finish(Permit::default()) == expected);
         }
         let expected = grpc::encode(&pb::SolveBatchResponse { results });

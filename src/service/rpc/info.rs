@@ -9,6 +9,14 @@ use crate::{
 
 pub fn call(limits: Limits, message: &[u8]) -> Result<Bytes> {
     decode::info_request(message)?;
-    let (version, kernel) = (env!("CARGO_PKG_VERSION").into(), solver::kernel_name().into());
-    Ok(grpc::encode(&pb::GetInfoResponse { version, kernel, limits: Some(limits) }).into())
+    let (version, kernel) = (
+        env!("CARGO_PKG_VERSION").into(),
+        solver::kernel_name().into(),
+    );
+    Ok(grpc::encode(&pb::GetInfoResponse {
+        version,
+        kernel,
+        limits: Some(limits),
+    })
+    .into())
 }

@@ -49,9 +49,14 @@ fn attempt(
 ) -> Result<Attempt> {
     let problem = Item::solve_request(message)?.problem(&context.limits)?;
     let reply_bytes = reply_bytes(&problem);
-    let (class, needed) = (Class::of_work(reply_bytes), working_bytes(&problem) + reply_bytes);
+    let (class, needed) = (
+        Class::of_work(reply_bytes),
+        working_bytes(&problem) + reply_bytes,
+    );
     let permit = permit.or_else(|| context.budget.try_acquire(class, needed, &context.progress));
-    let Some(permit) = permit else { return Ok(Attempt::Needs(class, needed)) };
+    let Some(permit) = permit else {
+        return Ok(Attempt::Needs(class, needed));
+    };
     let mut reply = Writer::with_capacity(reply_bytes);
     reply.solve_response(&solution(&problem, &mut Vec::new(), cancel)?);
     context.solved(1, problem.rows * problem.cols);
@@ -81,8 +86,19 @@ pub fn reply_bytes(problem: &Problem<'_>) -> usize {
 
 /// How many numbers a problem's route has, and its table.
 #[inline]
-fn numbers(&Problem { rows, cols, with_route, with_table, .. }: &Problem<'_>) -> (usize, usize) {
-    (if with_route { rows + cols - 1 } else { 0 }, if with_table { rows * cols } else { 0 })
+fn numbers(
+    &Problem {
+        rows,
+        cols,
+        with_route,
+        with_table,
+        ..
+    }: &Problem<'_>,
+) -> (usize, usize) {
+    (
+        if with_route { rows + cols - 1 } else { 0 },
+        if with_table { rows * cols } else { 0 },
+    )
 }
 
 #[inline(always)]
@@ -108,11 +124,18 @@ pub fn solution(
         cols: problem.cols as u32,
         needs: solver::table(grid),
     });
-    Ok(pb::Solution { min_health, route, table })
+    Ok(pb::Solution {
+        min_health,
+        route,
+        table,
+    })
 }
 
 pub fn with_health(route: Route, grid: Grid<'_>) -> pb::Route {
-    pb::Route { health: route.health(grid), moves: route.into_moves() }
+    pb::Route {
+        health: route.health(grid),
+        moves: route.into_moves(),
+    }
 }
 
 /// Feeds a band that fits the sweep, in slices, so that the work can be stopped between them.

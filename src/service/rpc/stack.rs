@@ -33,11 +33,18 @@ pub async fn call(context: &Arc<Context>, reader: Reader) -> Result<Bytes> {
     // The moves are held twice: as they are found, and encoded.
     let reply_bytes = plan.grids * BYTES_PER_ANSWER + 2 * plan.moves;
     let needed = plan.working_bytes + window_bytes(plan) + reply_bytes;
-    let permit = context.acquire(Class::of_work(reply_bytes), needed, WaitPolicy::Unary).await?;
+    let permit = context
+        .acquire(Class::of_work(reply_bytes), needed, WaitPolicy::Unary)
+        .await?;
     let solving = context.run(message.len().max(reply_bytes), move |_, cancel| {
-        Ok(reply::encode(&solve(&StackRequest::decode(&message)?, plan, cancel)?, permit))
+        Ok(reply::encode(
+            &solve(&StackRequest::decode(&message)?, plan, cancel)?,
+            permit,
+        ))
     });
-    solving.await.inspect(|_| context.solved(plan.grids, plan.cells))
+    solving
+        .await
+        .inspect(|_| context.solved(plan.grids, plan.cells))
 }
 
 /// What a window of grids holds while it is solved, with the moves of its routes.
@@ -52,8 +59,10 @@ fn solve(
     plan: StackPlan,
     cancel: &Cancel,
 ) -> Result<pb::SolveStackResponse> {
-    let (mut min_health, mut moves) =
-        (Vec::with_capacity(plan.grids), Vec::with_capacity(plan.moves));
+    let (mut min_health, mut moves) = (
+        Vec::with_capacity(plan.grids),
+        Vec::with_capacity(plan.moves),
+    );
     if let Some(stacks) = request.stacks(plan, Cancel::CELLS) {
         for stack in stacks {
             cancel.check()?;
@@ -61,7 +70,10 @@ fn solve(
         }
         return Ok(pb::SolveStackResponse { min_health, moves });
     }
-    let (mut grids, mut window) = (request.grids(plan), Vec::with_capacity(plan.grids.min(WINDOW)));
+    let (mut grids, mut window) = (
+        request.grids(plan),
+        Vec::with_capacity(plan.grids.min(WINDOW)),
+    );
     while min_health.len() < plan.grids {
         window.clear();
         window.extend(grids.by_ref().take(WINDOW));
@@ -73,7 +85,10 @@ fn solve(
                 moves.extend(route.moves().as_bytes());
             }
         } else {
-            for (answer, &grid) in solver::min_healths_together(&window).into_iter().zip(&window) {
+            for (answer, &grid) in solver::min_healths_together(&window)
+                .into_iter()
+                .zip(&window)
+            {
                 cancel.check()?;
                 min_health.push(answer.unwrap_or_else(|| solver::min_health(grid)));
             }

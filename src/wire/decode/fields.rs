@@ -22,7 +22,10 @@ pub struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub fn of(message: &'static str, encoded: &'a [u8]) -> Self {
-        Self { message, rest: encoded }
+        Self {
+            message,
+            rest: encoded,
+        }
     }
 
     pub fn bytes_left(&self) -> usize {
@@ -79,7 +82,10 @@ impl<'a> Fields<'a> {
 
     #[inline]
     pub fn malformed(&self, cause: &'static str) -> Error {
-        Error::Malformed { place: self.message, cause }
+        Error::Malformed {
+            place: self.message,
+            cause,
+        }
     }
 
     #[inline(always)]
@@ -102,7 +108,9 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     fn take(&mut self, length: usize) -> Result<&'a [u8], Error> {
-        self.rest.split_off(..length).ok_or_else(|| self.malformed("a field is cut short"))
+        self.rest
+            .split_off(..length)
+            .ok_or_else(|| self.malformed("a field is cut short"))
     }
 
     #[cold]

@@ -35,7 +35,10 @@ impl<'a> Item<'a> {
 
     #[inline(always)]
     fn decode(name: &'static str, encoded: &'a [u8], has_id: bool) -> Result<Self, Error> {
-        let mut item = Self { encoded, ..Self::default() };
+        let mut item = Self {
+            encoded,
+            ..Self::default()
+        };
         let mut fields = Fields::of(name, encoded);
         while let Some(field) = fields.next()? {
             match field {
@@ -76,13 +79,31 @@ impl<'a> Item<'a> {
             Some(_) if self.rows.count > 0 => return Err(Error::TwoGridForms),
             Some(packed) => (packed.rows, packed.cols, Form::Packed(packed.grid()?)),
             None => {
-                let cell_type = if self.rows.wide { CellType::I32 } else { CellType::I16 };
-                (self.rows.checked_count()?, self.rows.cols, Form::Rows(self.encoded, cell_type))
+                let cell_type = if self.rows.wide {
+                    CellType::I32
+                } else {
+                    CellType::I16
+                };
+                (
+                    self.rows.checked_count()?,
+                    self.rows.cols,
+                    Form::Rows(self.encoded, cell_type),
+                )
             }
         };
-        let Self { with_route, with_table, .. } = *self;
+        let Self {
+            with_route,
+            with_table,
+            ..
+        } = *self;
         limits.check_grid(rows, cols, with_route, with_table)?;
-        Ok(Problem { rows, cols, with_route, with_table, cells })
+        Ok(Problem {
+            rows,
+            cols,
+            with_route,
+            with_table,
+            cells,
+        })
     }
 }
 
@@ -105,7 +126,11 @@ impl<'a> Problem<'a> {
     /// The grid, if it came packed and so needs no scratch.
     #[inline]
     pub fn packed(&self) -> Option<Grid<'a>> {
-        if let Form::Packed(grid) = self.cells { Some(grid) } else { None }
+        if let Form::Packed(grid) = self.cells {
+            Some(grid)
+        } else {
+            None
+        }
     }
 
     /// A type that holds every cell.
@@ -250,8 +275,15 @@ impl<'a> PackedFields<'a> {
     #[inline(always)]
     fn merge(&mut self, mut encoded: &'a [u8]) -> Result<(), Error> {
         // Every encoder begins a small grid so. Taking it at once saves three turns of the loop.
-        if let [0x08, rows @ ..0x80, 0x10, cols @ ..0x80, 0x18, cell_type @ ..0x80, ref rest @ ..] =
-            *encoded
+        if let [
+            0x08,
+            rows @ ..0x80,
+            0x10,
+            cols @ ..0x80,
+            0x18,
+            cell_type @ ..0x80,
+            ref rest @ ..,
+        ] = *encoded
         {
             (self.rows, self.cols, self.cell_type) = (rows.into(), cols.into(), cell_type.into());
             encoded = rest;
@@ -281,16 +313,34 @@ impl<'a> PackedFields<'a> {
         if cells * cell_type.size() as u128 == self.cells.len() as u128 {
             return Ok(cell_type);
         }
-        let [count, rows, cols, found, size] =
-            [count, self.rows, self.cols, self.cells.len(), cell_type.size()].map(|n| n as u128);
+        let [count, rows, cols, found, size] = [
+            count,
+            self.rows,
+            self.cols,
+            self.cells.len(),
+            cell_type.size(),
+        ]
+        .map(|n| n as u128);
         let (expected, bits, hint) = (cells * size, size * 8, hint_at_64_bits(found, cells));
-        let grids = if count == 1 { String::new() } else { format!("{count} grids of ") };
+        let grids = if count == 1 {
+            String::new()
+        } else {
+            format!("{count} grids of ")
+        };
         let message = format!(
             "the cells take {found} bytes; expected {expected} for {grids}{rows} x {cols} {bits}-bit cells{hint}",
         );
-        let sizes = [("found", found), ("expected", expected), ("cell_bits", bits)];
+        let sizes = [
+            ("found", found),
+            ("expected", expected),
+            ("cell_bits", bits),
+        ];
         let shape = [("count", count), ("rows", rows), ("cols", cols)];
-        Err(Error::invalid(Reason::SizeMismatch, message, &[sizes, shape].concat()))
+        Err(Error::invalid(
+            Reason::SizeMismatch,
+            message,
+            &[sizes, shape].concat(),
+        ))
     }
 
     #[inline]
@@ -327,7 +377,11 @@ impl Rows {
 
     fn checked_count(&self) -> Result<usize, GridError> {
         match self.ragged {
-            Some((row, found)) => Err(GridError::Ragged { row, found, expected: self.cols }),
+            Some((row, found)) => Err(GridError::Ragged {
+                row,
+                found,
+                expected: self.cols,
+            }),
             None if self.cols == 0 => Err(GridError::Empty),
             None => Ok(self.count),
         }

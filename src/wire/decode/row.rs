@@ -23,7 +23,10 @@ pub fn count(row: &[u8]) -> Result<Count, Error> {
     while let Some(field) = fields.next()? {
         let more = match field {
             (1, Value::Bytes(run)) => dispatch!(Level::new(), simd => count_run(simd, run))?,
-            (1, Value::Varint(zigzag)) => Count { cells: 1, wide: zigzag >> 14 != 0 },
+            (1, Value::Varint(zigzag)) => Count {
+                cells: 1,
+                wide: zigzag >> 14 != 0,
+            },
             (1, _) => return Err(fields.wrong_type()),
             _ => continue,
         };
@@ -79,7 +82,9 @@ fn count_run<S: Simd>(simd: S, run: &[u8]) -> Result<Count, Error> {
     }
     note(match run.last_chunk::<32>() {
         Some(last) => u8x32::from_slice(simd, last).simd_ge(0x80).to_bitmask() >> (32 - tail.len()),
-        None => tail.iter().rfold(0, |bits, &byte| bits << 1 | u64::from(byte >> 7)),
+        None => tail
+            .iter()
+            .rfold(0, |bits, &byte| bits << 1 | u64::from(byte >> 7)),
     });
 
     // Only a varint that is very long, or cut short, can be invalid.
@@ -89,7 +94,10 @@ fn count_run<S: Simd>(simd: S, run: &[u8]) -> Result<Count, Error> {
             varints.varint()?;
         }
     }
-    Ok(Count { cells, wide: any_two != 0 })
+    Ok(Count {
+        cells,
+        wide: any_two != 0,
+    })
 }
 
 /// Takes varints of one or two bytes from `run`, all but the last few, and returns how many.
@@ -107,7 +115,9 @@ fn unpack_short<S: Simd>(simd: S, run: &mut &[u8], cells: &mut [u8]) -> usize {
         let second = (pairs & 0x80).simd_gt(0).select(pairs >> 1 & 0x3f80, zero);
         let zigzag = pairs & 0x7f | second;
         let values = zigzag >> 1 ^ (zero - (zigzag & 1));
-        values.to_bytes().store_slice(&mut cells[2 * filled..][..16]);
+        values
+            .to_bytes()
+            .store_slice(&mut cells[2 * filled..][..16]);
         filled += (starts as u8).count_ones() as usize;
         (rest, starts_first) = (&rest[8..], starts >> 8 & 1);
     }

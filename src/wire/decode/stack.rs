@@ -44,7 +44,10 @@ pub struct StackPlan {
 
 impl<'a> StackRequest<'a> {
     pub fn decode(encoded: &'a [u8]) -> Result<Self> {
-        let mut request = Self { encoded, ..Self::default() };
+        let mut request = Self {
+            encoded,
+            ..Self::default()
+        };
         let mut fields = Fields::of(NAME, encoded);
         while let Some(field) = fields.next()? {
             match field {
@@ -71,16 +74,31 @@ impl<'a> StackRequest<'a> {
     /// Checks that the shapes fill the cells exactly, within the limits.
     pub fn plan(&self, limits: &Limits) -> Result<StackPlan> {
         Limit::StackGrids.check(self.count as u64, limits.max_stack_grids)?;
-        let cell_type =
-            if self.is_mixed() { self.check_lists() } else { self.grids.check(self.count) }?;
+        let cell_type = if self.is_mixed() {
+            self.check_lists()
+        } else {
+            self.grids.check(self.count)
+        }?;
         let cells = self.grids.cells.len() / cell_type.size();
         let is_plain = !self.is_mixed() && !self.with_route;
-        let mut plan =
-            StackPlan { cell_type, grids: self.count, cells, is_plain, moves: 0, working_bytes: 0 };
+        let mut plan = StackPlan {
+            cell_type,
+            grids: self.count,
+            cells,
+            is_plain,
+            moves: 0,
+            working_bytes: 0,
+        };
         let mut add = |(rows, cols), grids: usize| {
             limits.check_grid(rows, cols, self.with_route, false)?;
-            plan.moves += if self.with_route { grids * (rows + cols - 2) } else { 0 };
-            plan.working_bytes = plan.working_bytes.max(Sweep::memory(rows, cols, self.with_route));
+            plan.moves += if self.with_route {
+                grids * (rows + cols - 2)
+            } else {
+                0
+            };
+            plan.working_bytes = plan
+                .working_bytes
+                .max(Sweep::memory(rows, cols, self.with_route));
             Ok(())
         };
         if self.is_mixed() {
@@ -98,7 +116,9 @@ impl<'a> StackRequest<'a> {
     pub fn grids(&self, StackPlan { cell_type, .. }: StackPlan) -> impl Iterator<Item = Grid<'a>> {
         let mut rest = self.grids.cells;
         self.shapes().map(move |(rows, cols)| {
-            let cells = rest.split_off(..rows * cols * cell_type.size()).unwrap_or_default();
+            let cells = rest
+                .split_off(..rows * cols * cell_type.size())
+                .unwrap_or_default();
             Grid::packed(rows, cols, cell_type, cells).expect("the plan has checked it")
         })
     }
@@ -107,7 +127,10 @@ impl<'a> StackRequest<'a> {
     pub fn stacks(&self, plan: StackPlan, cells: usize) -> Option<impl Iterator<Item = Stack<'a>>> {
         let PackedFields { rows, cols, .. } = plan.is_plain.then_some(&self.grids)?;
         let grid_bytes = rows * cols * plan.cell_type.size();
-        let parts = self.grids.cells.chunks(cells.div_ceil(rows * cols) * grid_bytes);
+        let parts = self
+            .grids
+            .cells
+            .chunks(cells.div_ceil(rows * cols) * grid_bytes);
         Some(parts.map(move |part| {
             Stack::packed(part.len() / grid_bytes, *rows, *cols, plan.cell_type, part)
                 .expect("the plan has checked it")
@@ -120,7 +143,9 @@ impl<'a> StackRequest<'a> {
 
     fn shapes(&self) -> impl Iterator<Item = (usize, usize)> + use<'a> {
         let listed = self.sides(ROWS).zip(self.sides(COLS));
-        listed.chain(iter::repeat((self.grids.rows, self.grids.cols))).take(self.count)
+        listed
+            .chain(iter::repeat((self.grids.rows, self.grids.cols)))
+            .take(self.count)
     }
 
     /// One of the two lists, which may come in packed runs or one number to a field.
@@ -165,7 +190,11 @@ impl<'a> StackRequest<'a> {
             cells += rows as u128 * cols as u128;
             let end = cells * cell_type.size() as u128;
             if end > found || (number == self.count && end < found) {
-                let hint = if end < found { hint_at_64_bits(found, cells) } else { "" };
+                let hint = if end < found {
+                    hint_at_64_bits(found, cells)
+                } else {
+                    ""
+                };
                 let message = format!(
                     "its {rows} x {cols} cells end at byte {end}, but the cells take {found} bytes{hint}"
                 );

@@ -39,16 +39,27 @@ fn a_folder_that_is_left_out_is_named_and_a_delta_table_is_refused() {
 
 #[test]
 fn any_folder_of_a_table_with_a_log_is_refused_and_a_named_file_is_a_warning() {
-    for (log, kind) in
-        [("_delta_log/0.json", "Delta"), ("metadata/00001-a.metadata.json", "Iceberg")]
-    {
+    for (log, kind) in [
+        ("_delta_log/0.json", "Delta"),
+        ("metadata/00001-a.metadata.json", "Iceberg"),
+    ] {
         let folder = Folder::new();
-        for name in ["lake/table/data/day=1/a.json", &format!("lake/table/{log}"), "links/a.json"] {
+        for name in [
+            "lake/table/data/day=1/a.json",
+            &format!("lake/table/{log}"),
+            "links/a.json",
+        ] {
             fs::create_dir_all(Path::new(&folder.path(name)).parent().unwrap()).unwrap();
             folder.file(name, "[[-1]]");
         }
         symlink("../lake/table/data", folder.path("links/data")).unwrap();
-        for input in ["lake", "lake/table", "lake/table/data", "lake/table/data/day=1", "links"] {
+        for input in [
+            "lake",
+            "lake/table",
+            "lake/table/data",
+            "lake/table/data/day=1",
+            "links",
+        ] {
             let ran = dungeon(&["batch", &folder.path(input)]);
             assert!(ran.stderr.contains("solve_table"), "{input}: {ran:?}");
             ran.fails(2, &format!("part of the {kind}"));
@@ -68,19 +79,35 @@ fn a_partition_gives_its_id_to_the_grids_that_have_none() {
     };
     let ids = |args: &[&str]| {
         let lines = run(command(&["batch"]).args(args).current_dir(folder.path(""))).quiet();
-        parse(&lines).iter().map(|line| line["id"].to_string()).collect::<Vec<_>>().join(" ")
+        parse(&lines)
+            .iter()
+            .map(|line| line["id"].to_string())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     add("in/id=7/name=a%2Fb", "[[-1]]\n[[-2]]");
     add("in/id=8/name=007", r#"{"id":"own","grid":[[0]]}"#);
-    add("in/id=__HIVE_DEFAULT_PARTITION__/name=1", "grid\n\"[[-1]]\"");
+    add(
+        "in/id=__HIVE_DEFAULT_PARTITION__/name=1",
+        "grid\n\"[[-1]]\"",
+    );
     assert_eq!(ids(&["in"]), r#"7 7 "own" null"#);
-    assert_eq!(ids(&["in", "--id-column", "name"]), r#""a/b" "a/b" "007" "1""#);
+    assert_eq!(
+        ids(&["in", "--id-column", "name"]),
+        r#""a/b" "a/b" "007" "1""#
+    );
     assert_eq!(ids(&["in/id=7", "--output", "out"]), "");
     assert_eq!(parse(&read(&folder.path("out")))[1]["id"], 7);
 
     fs::rename(folder.path("in/id=7"), folder.path("in/id=9")).unwrap();
-    dungeon(&["batch", &folder.path("in/id=9"), "--output", &folder.path("out"), "--resume"])
-        .fails(2, "differs from the one it was begun with");
+    dungeon(&[
+        "batch",
+        &folder.path("in/id=9"),
+        "--output",
+        &folder.path("out"),
+        "--resume",
+    ])
+    .fails(2, "differs from the one it was begun with");
 }
 
 #[test]
@@ -97,11 +124,27 @@ fn an_input_folder_may_not_link_to_the_folder_of_the_output() {
 
 #[test]
 fn the_closing_line_says_which_answers_are_unverified_after_a_resume_too() {
-    let (folder, whole) = (Folder::new(), fs::read(format!("{DATASETS}/pandas.jsonl.gz")).unwrap());
-    let (first, cut) = (folder.file("a", CLASSIC), folder.file("b", &whole[..whole.len() - 8]));
-    let args = ["batch", &first, &cut, "--output", &folder.path("out"), "--resume"];
+    let (folder, whole) = (
+        Folder::new(),
+        fs::read(format!("{DATASETS}/pandas.jsonl.gz")).unwrap(),
+    );
+    let (first, cut) = (
+        folder.file("a", CLASSIC),
+        folder.file("b", &whole[..whole.len() - 8]),
+    );
+    let args = [
+        "batch",
+        &first,
+        &cut,
+        "--output",
+        &folder.path("out"),
+        "--resume",
+    ];
     for _ in 0..2 {
-        dungeon(&args).fails(1, &format!("the answers at index 1 to 3 ({cut}) are unverified"));
+        dungeon(&args).fails(
+            1,
+            &format!("the answers at index 1 to 3 ({cut}) are unverified"),
+        );
     }
 }
 
@@ -151,8 +194,11 @@ fn a_folder_is_read_in_order_of_path_and_names_its_lone_grids() {
 fn flat_lines_all_have_the_same_keys_and_resume() {
     let folder = Folder::new();
     folder.file("in", "{\"id\":\"a\",\"grid\":[[-1,0]]}\n[[1],[]]\n[[0]]\n");
-    let batch =
-        |flags: &[&str]| run(command(&["batch", "in"]).args(flags).current_dir(folder.path("")));
+    let batch = |flags: &[&str]| {
+        run(command(&["batch", "in"])
+            .args(flags)
+            .current_dir(folder.path("")))
+    };
     let lines = r#"{"index":0,"id":"a","file":"in","min_health":2,"moves":"R","error_reason":"","error":""}
 {"index":1,"id":null,"file":"in","min_health":null,"moves":null,"error_reason":"RAGGED_GRID","error":"line 2, column 6: row 2 has 0 cells; expected 1, as in row 1"}
 {"index":2,"id":null,"file":"in","min_health":1,"moves":"","error_reason":"","error":""}
@@ -180,23 +226,38 @@ fn an_output_whose_name_promises_another_format_is_a_warning() {
 
 #[test]
 fn an_input_that_is_cut_or_rewritten_under_the_job_ends_it() {
-    let changes: [fn(&mut fs::File); 2] =
-        [|file| file.set_len(700_000).unwrap(), |file| file.write_all(b"[[-2]]").unwrap()];
+    let changes: [fn(&mut fs::File); 2] = [
+        |file| file.set_len(700_000).unwrap(),
+        |file| file.write_all(b"[[-2]]").unwrap(),
+    ];
     for (change, is_redirected) in changes.into_iter().zip([false, true]) {
         let folder = Folder::new();
         let input = folder.file("in.jsonl", "[[-1]]\n".repeat(500_000));
         let mut file = fs::File::options().write(true).open(&input).unwrap();
         // A coarse clock could give the rewrite the same time.
         file.set_modified(std::time::UNIX_EPOCH).unwrap();
-        let (argument, name) = if is_redirected { ("-", "<stdin>") } else { (&*input, &*input) };
+        let (argument, name) = if is_redirected {
+            ("-", "<stdin>")
+        } else {
+            (&*input, &*input)
+        };
         let stdin = Stdio::from(fs::File::open(&input).unwrap());
         // Until its output is read, the job cannot get far into the input.
         let mut batch = Running::spawn(command(&["batch", argument]).stdin(stdin));
         batch.lines(1);
         change(&mut file);
         let ran = batch.finish();
-        assert!(ran.stderr.contains(&format!("cannot read {name}: it changed")), "{}", ran.stderr);
-        assert!(ran.exits(2).lines().all(|line| line.ends_with("\"min_health\":2}")));
+        assert!(
+            ran.stderr
+                .contains(&format!("cannot read {name}: it changed")),
+            "{}",
+            ran.stderr
+        );
+        assert!(
+            ran.exits(2)
+                .lines()
+                .all(|line| line.ends_with("\"min_health\":2}"))
+        );
     }
 }
 
@@ -208,5 +269,7 @@ fn an_input_that_changes_before_its_turn_ends_the_job() {
     batch.feed("[[1]]\n");
     batch.lines(1);
     folder.file("later.jsonl", "[[1]]\n");
-    batch.finish().fails(2, &format!("cannot read {later}: it changed"));
+    batch
+        .finish()
+        .fails(2, &format!("cannot read {later}: it changed"));
 }

@@ -10,11 +10,19 @@ fn no_file_gets_a_silent_wrong_answer() {
     let folder = Folder::new();
     for case in parse(include_str!("../../cases/misread.jsonl")) {
         let text = |key: &str| case[key].as_str().unwrap_or_default();
-        let content = [text("text").into(), BASE64_STANDARD.decode(text("base64")).unwrap()];
+        let content = [
+            text("text").into(),
+            BASE64_STANDARD.decode(text("base64")).unwrap(),
+        ];
         let ran = dungeon(&[text("command"), &folder.file("case", content.concat())]);
         let lines = parse(&ran.stdout);
-        let answer =
-            |line: &Value| if line.is_number() { line.clone() } else { line["min_health"].clone() };
+        let answer = |line: &Value| {
+            if line.is_number() {
+                line.clone()
+            } else {
+                line["min_health"].clone()
+            }
+        };
         let answers: Value = lines.iter().map(answer).filter(Value::is_number).collect();
         let ids: Value = lines.iter().map(|line| line["id"].clone()).collect();
         let is_right = answers == case["expected"] && case.get("ids").is_none_or(|it| *it == ids);
@@ -25,13 +33,20 @@ fn no_file_gets_a_silent_wrong_answer() {
             Some(1) if answers[0].is_null() && is_named => "refusal",
             _ => "something else",
         };
-        assert!(text("accept").contains(outcome), "{}: {outcome}: {ran:?}", text("form"));
+        assert!(
+            text("accept").contains(outcome),
+            "{}: {outcome}: {ran:?}",
+            text("form")
+        );
     }
 }
 
 #[test]
 fn a_doubt_is_a_warning_that_leaves_the_answer_and_the_exit_code_alone() {
-    for (command, answer) in [("solve", "7\n"), ("batch", "{\"index\":0,\"min_health\":7}\n")] {
+    for (command, answer) in [
+        ("solve", "7\n"),
+        ("batch", "{\"index\":0,\"min_health\":7}\n"),
+    ] {
         let ran = piped(&[command, "-"], "1 1 -8\n");
         let doubt = "warning: <stdin>: line 1, column 1: `1 1` may be the grid's size";
         assert!(ran.stderr.starts_with(doubt), "{ran:?}");

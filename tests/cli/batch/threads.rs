@@ -14,13 +14,21 @@ const GROUP_ROWS: usize = 100;
 /// Row groups of about 200 KB, uncompressed, with each grid as JSON text.
 fn parquet(grids: &[Grid]) -> Vec<u8> {
     let schema = parse_message_type("message levels { required binary grid (UTF8); }").unwrap();
-    let plain = WriterProperties::builder().set_dictionary_enabled(false).build();
+    let plain = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .build();
     let mut writer = SerializedFileWriter::new(Vec::new(), schema.into(), Arc::new(plain)).unwrap();
     for grids in grids.chunks(GROUP_ROWS) {
-        let texts: Vec<_> = grids.iter().map(|it| ByteArray::from(&*format!("{it:?}"))).collect();
+        let texts: Vec<_> = grids
+            .iter()
+            .map(|it| ByteArray::from(&*format!("{it:?}")))
+            .collect();
         let mut group = writer.next_row_group().unwrap();
         let mut column = group.next_column().unwrap().unwrap();
-        column.typed::<ByteArrayType>().write_batch(&texts, None, None).unwrap();
+        column
+            .typed::<ByteArrayType>()
+            .write_batch(&texts, None, None)
+            .unwrap();
         column.close().unwrap();
         group.close().unwrap();
     }
@@ -39,11 +47,17 @@ fn on_one_core(mut command: Command) -> Ran {
 }
 
 fn healths(output: &str) -> Vec<Option<i64>> {
-    parse(output).iter().map(|line| line["min_health"].as_i64()).collect()
+    parse(output)
+        .iter()
+        .map(|line| line["min_health"].as_i64())
+        .collect()
 }
 
 fn expected(grids: &[Grid]) -> Vec<Option<i64>> {
-    grids.iter().map(|grid| solution(grid, false)["min_health"].as_i64()).collect()
+    grids
+        .iter()
+        .map(|grid| solution(grid, false)["min_health"].as_i64())
+        .collect()
 }
 
 #[test]
@@ -60,8 +74,15 @@ fn sections_and_files_keep_their_order_and_resume() {
     let args = ["batch", &input, "--output", &output, "--resume"];
     dungeon(&args).quiet();
     let lines = read(&output);
-    assert_eq!(healths(&lines), expected(&[&large, &small, &large[..100], &large[700..]].concat()));
-    assert!(parse(&lines)[..1500].iter().all(|line| line.get("id").is_none()));
+    assert_eq!(
+        healths(&lines),
+        expected(&[&large, &small, &large[..100], &large[700..]].concat())
+    );
+    assert!(
+        parse(&lines)[..1500]
+            .iter()
+            .all(|line| line.get("id").is_none())
+    );
     assert!(on_one_core(command(&["batch", &input])).quiet() == lines);
 
     folder.file("out", &lines[..lines.len() / 3]);
@@ -79,8 +100,14 @@ fn one_error_stands_for_all_the_sections_after_a_damaged_page() {
     damaged[at - 4..at].fill(0x7F);
     let (first, second) = (folder.file("a", damaged), folder.file("b", CLASSIC));
     let lines = dungeon(&["batch", &first, &second]).exits(1);
-    assert_eq!(healths(&lines), [expected(&grids[..intact]), vec![None, Some(7)]].concat());
-    assert_eq!(on_one_core(command(&["batch", &first, &second])).exits(1), lines);
+    assert_eq!(
+        healths(&lines),
+        [expected(&grids[..intact]), vec![None, Some(7)]].concat()
+    );
+    assert_eq!(
+        on_one_core(command(&["batch", &first, &second])).exits(1),
+        lines
+    );
 }
 
 #[test]
@@ -93,5 +120,10 @@ fn a_file_that_is_read_ahead_of_its_turn_is_not_read_far() {
     // The other thread has had time to read it all. If it had, the job would not notice this.
     later.set_len(7).unwrap();
     let ran = batch.finish();
-    assert!(ran.stderr.contains(&format!("cannot read {second}: it changed")), "{}", ran.stderr);
+    assert!(
+        ran.stderr
+            .contains(&format!("cannot read {second}: it changed")),
+        "{}",
+        ran.stderr
+    );
 }

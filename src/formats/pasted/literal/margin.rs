@@ -41,7 +41,12 @@ impl<'a> Margin<'a> {
 
     fn strip(self, line: &str) -> &str {
         let words = line.trim_start_matches([' ', '\t']);
-        let is_in_place = self.indent.is_none_or(|indent| indent == line.len() - words.len());
-        words.strip_prefix(self.mark).filter(|_| is_in_place).unwrap_or(line)
+        let is_in_place = self
+            .indent
+            .is_none_or(|indent| indent == line.len() - words.len());
+        words
+            .strip_prefix(self.mark)
+            .filter(|_| is_in_place)
+            .unwrap_or(line)
     }
 }

@@ -35,7 +35,10 @@ pub fn read(text: &str) -> Parsed<Option<Literals>> {
     let (mut found, mut spans, mut open, mut stray) = (Vec::new(), Vec::new(), 0_usize, None);
     // The search has reached `at`; the last literal ended at `prose`.
     let (mut at, mut prose) = (0, 0);
-    while let Some(bracket) = text[at..].find(['[', '{', '(', ']']).map(|ahead| at + ahead) {
+    while let Some(bracket) = text[at..]
+        .find(['[', '{', '(', ']'])
+        .map(|ahead| at + ahead)
+    {
         let start = match text.as_bytes()[bracket] {
             b'(' => at + text[at..bracket].trim_end_matches(is_name).len(),
             _ => bracket,
@@ -59,7 +62,9 @@ pub fn read(text: &str) -> Parsed<Option<Literals>> {
     }
 
     if found.is_empty() {
-        let Some(start) = bare_rows_start(text) else { return Ok(None) };
+        let Some(start) = bare_rows_start(text) else {
+            return Ok(None);
+        };
         found.push((start, Parser::new(text, start).bare_rows()));
         spans.push(start..text.len());
     } else if let Some(at) = stray.filter(|_| found.iter().all(|(_, grid)| grid.is_ok())) {
@@ -108,7 +113,9 @@ fn literal_depth(text: &str, start: usize, opens_input: bool) -> Option<usize> {
         return None;
     }
     let (row, after) = rest.split_once([']', '}', ')']).unwrap_or((rest, ""));
-    let (cells, semicolon) = row.split_once(';').map_or((row, false), |(cells, _)| (cells, true));
+    let (cells, semicolon) = row
+        .split_once(';')
+        .map_or((row, false), |(cells, _)| (cells, true));
     let numbers = cells
         .split([',', ' ', '\t', '\n'])
         .filter(|cell| starts_number(cell.trim_matches(['"', '\''])))
@@ -164,7 +171,11 @@ fn read_one(text: &str, prose: usize, start: usize, depth: usize, found: &mut Ve
             "brackets nest deeper than the limit of 3",
         )),
     };
-    let end = if read.is_ok() { parser.at } else { closing(text, start).max(parser.at) };
+    let end = if read.is_ok() {
+        parser.at
+    } else {
+        closing(text, start).max(parser.at)
+    };
     match read.and_then(|()| surroundings::check(text, prose, start..end)) {
         Ok(()) => found.append(&mut grids),
         Err(error) => found.push((start, Err(error))),

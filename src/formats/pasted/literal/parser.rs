@@ -18,7 +18,13 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str, at: usize) -> Self {
-        Self { text, at, margin: Margin::of(text, at), builder: Builder::default(), commas: None }
+        Self {
+            text,
+            at,
+            margin: Margin::of(text, at),
+            builder: Builder::default(),
+            commas: None,
+        }
     }
 
     /// `[[1, 2], [3, 4]]`.

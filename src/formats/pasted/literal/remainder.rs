@@ -17,7 +17,8 @@ impl Literals {
         }
         if !one_grid {
             let lost = self.lost_records(text);
-            self.found.extend(lost.into_iter().map(|at| (at, Err(no_grid(at)))));
+            self.found
+                .extend(lost.into_iter().map(|at| (at, Err(no_grid(at)))));
             self.found.sort_by_key(|&(at, _)| at);
         }
         Ok(self.found)
@@ -26,11 +27,21 @@ impl Literals {
     /// The runs of whole lines before, between and after the literals.
     fn gaps<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
         (0..=self.spans.len()).filter_map(move |index| {
-            let from = index.checked_sub(1).map_or(0, |before| self.spans[before].end);
+            let from = index
+                .checked_sub(1)
+                .map_or(0, |before| self.spans[before].end);
             let to = self.spans.get(index).map(|after| after.start);
             let between = &text[from..to.unwrap_or(text.len())];
-            let start = if index == 0 { 0 } else { between.find('\n')? + 1 };
-            let end = if to.is_none() { between.len() } else { between.rfind('\n')? + 1 };
+            let start = if index == 0 {
+                0
+            } else {
+                between.find('\n')? + 1
+            };
+            let end = if to.is_none() {
+                between.len()
+            } else {
+                between.rfind('\n')? + 1
+            };
             Some(from + start..from + end)
         })
     }
@@ -56,17 +67,25 @@ impl Literals {
     /// In a text of one grid a line, or one a record of a CSV, where the lines without one start.
     fn lost_records(&self, text: &str) -> Vec<usize> {
         let first = text.len() - text.trim_start().len();
-        let others = self.gaps(text).flat_map(|gap| lines(text, gap)).map(|(at, _)| at);
+        let others = self
+            .gaps(text)
+            .flat_map(|gap| lines(text, gap))
+            .map(|(at, _)| at);
         // The first line may be a header.
-        let others: Vec<_> =
-            others.filter(|&at| at != first || starts_number(&text[at..])).collect();
+        let others: Vec<_> = others
+            .filter(|&at| at != first || starts_number(&text[at..]))
+            .collect();
         let is_one_line = |span: &Range<usize>| !text[span.clone()].trim_end().contains('\n');
         let is_field = |span: &Range<usize>| {
             let before = super::line_before(text, span.start).trim_end_matches('"');
             before.trim_start().ends_with([',', ';', '\t']) && !before.contains(['(', '[', '{'])
         };
         let is_a_line_each = self.spans.len() > others.len() && self.spans.iter().all(is_one_line);
-        if is_a_line_each || self.spans.iter().all(is_field) { others } else { Vec::new() }
+        if is_a_line_each || self.spans.iter().all(is_field) {
+            others
+        } else {
+            Vec::new()
+        }
     }
 }
 
@@ -74,7 +93,10 @@ impl Literals {
 fn row_cells(line: &str) -> Option<Vec<Option<i32>>> {
     let line = line.replace("(K)", "").replace("(P)", "");
     let (mut cells, mut words) = (Vec::new(), 0);
-    for field in line.split([' ', '\t', ',', ';', '|', '"']).filter(|field| !field.is_empty()) {
+    for field in line
+        .split([' ', '\t', ',', ';', '|', '"'])
+        .filter(|field| !field.is_empty())
+    {
         match number::parse(field.as_bytes()) {
             Err(BadNumber::NotANumber) if field.contains(['=', '(', '[']) => return None,
             Err(BadNumber::NotANumber) if !field.contains(char::is_alphanumeric) => return None,

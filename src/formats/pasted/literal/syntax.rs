@@ -10,7 +10,9 @@ pub fn is_name(character: char) -> bool {
 /// The length of the `[`, `{` or `(` that opens a list, with whatever names its type, and its closer.
 /// Only known constructors count: `range(3)` and `vector<int>(3, 0)` do not list their cells.
 pub fn opener(text: &str) -> Option<(usize, &'static str)> {
-    const LISTS: &[&str] = &["", "of", "asList", "List", "Array", "Vector", "Seq", "c", "rbind"];
+    const LISTS: &[&str] = &[
+        "", "of", "asList", "List", "Array", "Vector", "Seq", "c", "rbind",
+    ];
     const WRAPPERS: &[&str] = &["array", "from", "list"];
 
     let text = &text[..boundary(text, 64)];
@@ -34,8 +36,12 @@ pub fn opener(text: &str) -> Option<(usize, &'static str)> {
 /// The length of `new int[] {`, `vector<int>{` or `[]int{`.
 fn typed_brace(text: &str) -> Option<usize> {
     let (name, _) = text.split_once('{')?;
-    let is_type = name.chars().all(|c| c.is_ascii_alphanumeric() || "_:<>[]() ".contains(c))
-        && (["new ", "new[", "new("].iter().any(|new| name.starts_with(new))
+    let is_type = name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_:<>[]() ".contains(c))
+        && (["new ", "new[", "new("]
+            .iter()
+            .any(|new| name.starts_with(new))
             || name.starts_with(char::is_alphabetic) && name.trim_end().ends_with('>')
             || name.starts_with('[') && name.ends_with(char::is_alphanumeric));
     is_type.then_some(name.len() + 1)
@@ -51,7 +57,9 @@ pub fn closer(text: &str, mut depth: isize) -> Option<usize> {
 
 /// The last character boundary at or before `at`.
 pub fn boundary(text: &str, at: usize) -> usize {
-    (0..=at.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0)
+    (0..=at.min(text.len()))
+        .rfind(|&at| text.is_char_boundary(at))
+        .unwrap_or(0)
 }
 
 /// The line of `at`, up to there. A long one is cut, since it may be asked for at every bracket.
@@ -83,7 +91,11 @@ pub fn cell(token: &str, at: usize) -> Parsed<i32> {
 
     if number::is_zero_padded(token.as_bytes()) {
         let cause = "starts with 0, so it may be octal, or the end of a number like 1,000";
-        return Err(ErrorAtOffset::new(AmbiguousInput, at, format!("{} {cause}", quote(token))));
+        return Err(ErrorAtOffset::new(
+            AmbiguousInput,
+            at,
+            format!("{} {cause}", quote(token)),
+        ));
     }
     number::parse(token.as_bytes()).or_else(|_| {
         let bare = match token.split_once('(') {
@@ -91,10 +103,16 @@ pub fn cell(token: &str, at: usize) -> Parsed<i32> {
                 rest.strip_suffix(')')
             }
             _ if !number::starts_number(token) => None,
-            _ => SUFFIXES.iter().find_map(|suffix| token.strip_suffix(suffix)),
+            _ => SUFFIXES
+                .iter()
+                .find_map(|suffix| token.strip_suffix(suffix)),
         };
         let digits = bare.unwrap_or(token);
-        let digits = if number::starts_number(digits) { &digits.replace('_', "") } else { digits };
+        let digits = if number::starts_number(digits) {
+            &digits.replace('_', "")
+        } else {
+            digits
+        };
         number::parse(digits.as_bytes()).map_err(|bad| bad.error(at, token.as_bytes()))
     })
 }

@@ -15,7 +15,11 @@ pub fn gaps(sheet: Sheet<'_>, rows: &[Line<'_>]) -> Parsed<()> {
         let message = "the blank line or rule above may end a grid";
         return Err(sheet.ambiguous(block[0].text, message, advice));
     } else if let Some(row) = rows.iter().skip(1).find(|row| row.after_comment) {
-        sheet.warn(row.text, "the comment above may end a grid, but one grid was read", advice);
+        sheet.warn(
+            row.text,
+            "the comment above may end a grid, but one grid was read",
+            advice,
+        );
     }
     Ok(())
 }
@@ -25,7 +29,10 @@ pub fn walls(sheet: Sheet<'_>, width: usize) {
     let is_cell = |field: &&str| is_value(field) || field.chars().all(|letter| letter == '#');
     let lines = sheet.text.split(line_end(sheet.text));
     for text in lines.filter(|line| line.trim_start().starts_with('#')) {
-        let fields = sheet.fields(&Line { text, ..Line::default() });
+        let fields = sheet.fields(&Line {
+            text,
+            ..Line::default()
+        });
         if fields.len() == width && fields.iter().all(is_cell) {
             let message = "this may be a row with a wall, but was skipped as a comment";
             return sheet.warn(text, message, "write a wall as a very low number");
@@ -44,7 +51,11 @@ pub fn run_together(sheet: Sheet<'_>, first: &Line<'_>, grid: &Builder) -> Parse
         if sheet.is_spaced() && grid.rows == 1 && rows.min(cols) > 1 {
             return Err(sheet.ambiguous(first.text, message, advice));
         }
-        sheet.warn(first.text, &format!("{message}, and was read as cells"), advice);
+        sheet.warn(
+            first.text,
+            &format!("{message}, and was read as cells"),
+            advice,
+        );
     }
     Ok(())
 }

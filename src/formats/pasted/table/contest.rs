@@ -29,7 +29,12 @@ pub fn cases<'a>(
     let (mut closest, mut most) = (None, 0);
     for size in SIZES {
         for has_count in [true, false] {
-            let mut layout = Layout { sheet, rest: lines, last: &lines[0], rows_fitted: 0 };
+            let mut layout = Layout {
+                sheet,
+                rest: lines,
+                last: &lines[0],
+                rows_fitted: 0,
+            };
             match layout.cases(size, has_count) {
                 Ok(cases) => return Ok(cases),
                 Err(error) if layout.rows_fitted > most => {
@@ -44,8 +49,14 @@ pub fn cases<'a>(
 
 /// The numbers of a line like `2 3` or `2x3`.
 pub fn sizes<const COUNT: usize>(line: &Line<'_>) -> Option<[usize; COUNT]> {
-    let parts = line.text.split([' ', '\t', ',', ';', 'x', '×']).filter(|part| !part.is_empty());
-    let sizes: Option<Vec<_>> = parts.take(COUNT + 1).map(|part| part.parse().ok()).collect();
+    let parts = line
+        .text
+        .split([' ', '\t', ',', ';', 'x', '×'])
+        .filter(|part| !part.is_empty());
+    let sizes: Option<Vec<_>> = parts
+        .take(COUNT + 1)
+        .map(|part| part.parse().ok())
+        .collect();
     sizes?.try_into().ok()
 }
 
@@ -87,7 +98,10 @@ impl<'a> Layout<'a> {
             rest if rest.get(..cells).is_some_and(is_column) => (cells, 1),
             _ => (rows, cols),
         };
-        let lines = self.rest.split_off(..height.min(self.rest.len())).unwrap_or_default();
+        let lines = self
+            .rest
+            .split_off(..height.min(self.rest.len()))
+            .unwrap_or_default();
         for line in lines {
             if line.width != width {
                 let found = counted(line.width, "cell");
@@ -102,7 +116,12 @@ impl<'a> Layout<'a> {
             let message = format!("the size line says {rows} x {cols}, but it has {found} below");
             return Err(self.sheet.error(MalformedInput, size_line.text, message));
         }
-        Ok(Case { size_line, rows, cols, lines })
+        Ok(Case {
+            size_line,
+            rows,
+            cols,
+            lines,
+        })
     }
 
     fn sizes<const COUNT: usize>(&mut self) -> Parsed<[usize; COUNT]> {
@@ -110,7 +129,10 @@ impl<'a> Layout<'a> {
             (self.last, self.rest) = (line, rest);
             sizes(line).filter(|sizes| !sizes.contains(&0))
         });
-        let (text, what) = (self.last.text, "a size line or the end, after the rows announced");
+        let (text, what) = (
+            self.last.text,
+            "a size line or the end, after the rows announced",
+        );
         sizes.ok_or_else(|| ErrorAtOffset::expected(what, self.sheet.offset(text), text.as_bytes()))
     }
 }

@@ -23,7 +23,13 @@ pub struct Table<'a> {
 
 /// Empty columns to the left of the table, or the border of a drawn one.
 pub fn margin(sheet: Sheet<'_>, rows: &[Line<'_>]) -> usize {
-    let indent = |it: &Line<'_>| if it.is_plain { 0 } else { sheet.fields(it).len() - it.width };
+    let indent = |it: &Line<'_>| {
+        if it.is_plain {
+            0
+        } else {
+            sheet.fields(it).len() - it.width
+        }
+    };
     // A stray sentence is an error in its own line, not a reason to doubt the others' border.
     let is_row = |row: &&Line<'_>| row.width > 1 || row.width > usize::from(has_word(row.text));
     rows.iter().filter(is_row).map(indent).min().unwrap_or(0)
@@ -47,10 +53,12 @@ impl<'a> Table<'a> {
 
     /// Whether the words above the rows name their columns, and can hardly be a title.
     pub fn is_headed(&self) -> bool {
-        self.title.and_then(|title| self.names(title, self.lines)).is_some_and(|names| {
-            let is_fielded = names.len() > 1 && self.sheet.separator != b' ';
-            is_series(&names) || is_fielded && !self.lines[0].after_blank
-        })
+        self.title
+            .and_then(|title| self.names(title, self.lines))
+            .is_some_and(|names| {
+                let is_fielded = names.len() > 1 && self.sheet.separator != b' ';
+                is_series(&names) || is_fielded && !self.lines[0].after_blank
+            })
     }
 
     /// Whether the first line is pandas' `,2,3` or `   2  3`, and so is not a size line.
@@ -87,7 +95,11 @@ impl<'a> Table<'a> {
         if let Some(names) = numbered {
             let corner = names.iter().take_while(|name| is_index_name(name)).count();
             let numbers = &names[corner..];
-            let index = if corner > 0 { self.column(below, 0) } else { Vec::new() };
+            let index = if corner > 0 {
+                self.column(below, 0)
+            } else {
+                Vec::new()
+            };
             // A `#` in the corner may be a wall, and a lone 1 below it is no count.
             let is_indexed = names[0] != "#" && (counts_from(0, &index) || is_run(&index));
             let is_numbered = is_indexed || counts(numbers) || is_run(numbers) && is_run(&index);
@@ -98,8 +110,10 @@ impl<'a> Table<'a> {
                 || counts_from(1, &names) && below[0].after_rule && !first.after_rule
                 || is_label(names[0]) && counts(&names[1..]) && names.len() > 2
             {
-                let message =
-                    format!("{} may be column numbers or a row", quote(first.text.trim()));
+                let message = format!(
+                    "{} may be column numbers or a row",
+                    quote(first.text.trim())
+                );
                 return Err(self.sheet.ambiguous(first.text, message, SETTLE));
             }
         }
@@ -116,7 +130,11 @@ impl<'a> Table<'a> {
     fn names(&self, line: &Line<'a>, rows: &[Line<'a>]) -> Option<Vec<&'a str>> {
         let (mut names, width) = (self.fields(line), self.fields(rows.first()?).len());
         // In aligned columns a name may hold a space, as `Col 1` does.
-        let aligned = line.text.split("  ").map(str::trim).filter(|name| !name.is_empty());
+        let aligned = line
+            .text
+            .split("  ")
+            .map(str::trim)
+            .filter(|name| !name.is_empty());
         if self.sheet.separator == b' ' && names.len() > width && aligned.clone().count() > 1 {
             names = aligned.collect();
         }
@@ -134,7 +152,9 @@ impl<'a> Table<'a> {
         let (first, fields) = (&rows[0], self.fields(&rows[0]));
         let is_header = is_run(&fields)
             || matches!(&fields[..], [corner, rest @ ..] if !is_value(corner) && is_run(rest))
-            || fields.iter().all(|field| number::parse(field.as_bytes()).is_err());
+            || fields
+                .iter()
+                .all(|field| number::parse(field.as_bytes()).is_err());
         let is_under_names =
             |title: &Line<'a>| title.width > 1 && (!is_header || is_series(&self.fields(title)));
         if self.title.is_some_and(is_under_names) {
@@ -152,8 +172,10 @@ impl<'a> Table<'a> {
     }
 
     fn two_headers(&self, first: &Line<'a>) -> ErrorAtOffset {
-        let message =
-            format!("the header may be {} or the words above it", quote(first.text.trim()));
+        let message = format!(
+            "the header may be {} or the words above it",
+            quote(first.text.trim())
+        );
         let advice = "remove the words, then pass --header-row to skip this line, or \
                       --no-header-row to read it as cells";
         self.sheet.ambiguous(first.text, message, advice)

@@ -12,7 +12,10 @@ pub fn width<'a>(table: &Table<'a>, names: &[&'a str], rows: &[Line<'a>]) -> Par
     // Bounded, since each index column costs a pass over the rows.
     const MAX_WIDTH: usize = 8;
 
-    let first_row = rows.first().map(|row| table.fields(row)).unwrap_or_default();
+    let first_row = rows
+        .first()
+        .map(|row| table.fields(row))
+        .unwrap_or_default();
     let column = table.column(rows, 0);
     if first_row.len() < 2 || column.is_empty() {
         return Ok(0);
@@ -21,7 +24,11 @@ pub fn width<'a>(table: &Table<'a>, names: &[&'a str], rows: &[Line<'a>]) -> Par
     let has_labels = is_labels(&column, first_row[1], !names.is_empty())
         || table.header_row != Some(false) && table.sheet.quotes_only(&column, last_column);
     if names.is_empty() {
-        return if has_labels { Ok(1) } else { check_unnamed(table, &column, first_row.len()) };
+        return if has_labels {
+            Ok(1)
+        } else {
+            check_unnamed(table, &column, first_row.len())
+        };
     } else if !has_labels && !is_index(table, names, &column)? {
         return Ok(0);
     }
@@ -40,9 +47,13 @@ pub fn width<'a>(table: &Table<'a>, names: &[&'a str], rows: &[Line<'a>]) -> Par
 /// Whether a column is words, or the `1.`, `2.` of a list.
 fn is_labels(column: &[&str], first_cell: &str, has_header: bool) -> bool {
     // In `Row 1`, `Row 2` the labels are not the whole of the index.
-    let differ = column.get(1).map_or(has_header, |second| *second != column[0]);
-    let list_numbers: Option<Vec<_>> =
-        column.iter().map(|field| field.strip_suffix(['.', ':', ')'])).collect();
+    let differ = column
+        .get(1)
+        .map_or(has_header, |second| *second != column[0]);
+    let list_numbers: Option<Vec<_>> = column
+        .iter()
+        .map(|field| field.strip_suffix(['.', ':', ')']))
+        .collect();
     let is_list = !first_cell.contains('.') && list_numbers.is_some_and(|all| counts(&all));
     differ && (is_list || column.iter().all(|field| is_label(field)))
 }
@@ -69,7 +80,9 @@ fn is_index(table: &Table<'_>, names: &[&str], column: &[&str]) -> Parsed<bool> 
 
 /// With no header to say so, numbers are never taken for an index.
 fn check_unnamed(table: &Table<'_>, column: &[&str], width: usize) -> Parsed<usize> {
-    let short_header = table.title.filter(|title| title.width > 1 && title.width + 1 == width);
+    let short_header = table
+        .title
+        .filter(|title| title.width > 1 && title.width + 1 == width);
     // Two rows that start with 0 and 1 are common, unless words above hint at a header.
     let is_long = column.len() > if table.title.is_some() { 1 } else { 2 };
     let may_be_index = match short_header {
@@ -77,13 +90,23 @@ fn check_unnamed(table: &Table<'_>, column: &[&str], width: usize) -> Parsed<usi
         None => is_long && counts_from(0, column),
     };
     if may_be_index && table.header_row != Some(false) {
-        return Err(maybe_index(table, column[0], &format!("remove it, or {AS_CELLS}")));
+        return Err(maybe_index(
+            table,
+            column[0],
+            &format!("remove it, or {AS_CELLS}"),
+        ));
     } else if short_header.is_some() && !table.sheet.is_spaced() {
-        table.sheet.warn(column[0], "this column has no name, but was read as cells", "name it");
+        table.sheet.warn(
+            column[0],
+            "this column has no name, but was read as cells",
+            "name it",
+        );
     }
     Ok(0)
 }
 
 fn maybe_index(table: &Table<'_>, place: &str, advice: &str) -> ErrorAtOffset {
-    table.sheet.ambiguous(place, "this column may be row numbers or cells", advice)
+    table
+        .sheet
+        .ambiguous(place, "this column may be row numbers or cells", advice)
 }

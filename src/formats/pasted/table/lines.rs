@@ -37,10 +37,18 @@ pub struct Sheet<'a> {
 impl<'a> Sheet<'a> {
     /// Finds the separator, and the lines that are not blank, comments or rules.
     pub fn new(text: &'a str, warning: &'a Warning) -> Parsed<(Self, Vec<Line<'a>>)> {
-        let mut sheet = Self { text, separator: b' ', warning };
+        let mut sheet = Self {
+            text,
+            separator: b' ',
+            warning,
+        };
         let mut lines = sheet.lines(text.split(line_end(text)))?;
         // Numbers in a sentence always stand between spaces, so sentences have the last say.
-        let tabular = lines.iter().copied().rev().filter(|line| !has_word(line.text));
+        let tabular = lines
+            .iter()
+            .copied()
+            .rev()
+            .filter(|line| !has_word(line.text));
         sheet.separator = match sheet.best_separator(tabular) {
             (separator, Some(1..)) => separator,
             _ => sheet.best_separator(lines.iter().copied().rev()).0,
@@ -50,7 +58,13 @@ impl<'a> Sheet<'a> {
         }
         for line in &mut lines {
             let plain_width = integers::plain_width(line.text.as_bytes(), sheet.separator);
-            let width = || sheet.fields(line).iter().skip_while(|field| field.is_empty()).count();
+            let width = || {
+                sheet
+                    .fields(line)
+                    .iter()
+                    .skip_while(|field| field.is_empty())
+                    .count()
+            };
             (line.width, line.is_plain) =
                 (plain_width.unwrap_or_else(width), plain_width.is_some());
         }
@@ -60,7 +74,11 @@ impl<'a> Sheet<'a> {
     fn lines(self, all: impl Iterator<Item = &'a str>) -> Parsed<Vec<Line<'a>>> {
         let (mut lines, mut next) = (Vec::<Line<'a>>::new(), Line::default());
         // Some tables are drawn between two like lines of dashes.
-        let frame = self.text.trim().split_once('\n').map(|(first, _)| first.trim());
+        let frame = self
+            .text
+            .trim()
+            .split_once('\n')
+            .map(|(first, _)| first.trim());
         let is_framed = frame == self.text.trim().rsplit('\n').next().map(str::trim);
         for text in all {
             let is_heading = |above: &Line<'_>| above.text.trim().starts_with(char::is_alphabetic);
@@ -74,7 +92,10 @@ impl<'a> Sheet<'a> {
             } else if is_comment(text.trim()) {
                 next.after_comment = true;
             } else {
-                lines.push(Line { text, ..mem::take(&mut next) });
+                lines.push(Line {
+                    text,
+                    ..mem::take(&mut next)
+                });
             }
         }
         Ok(lines)
@@ -83,12 +104,29 @@ impl<'a> Sheet<'a> {
     /// The separator that best fits the first few of `lines`, and its fit.
     fn best_separator(self, lines: impl Iterator<Item = Line<'a>>) -> (u8, Option<isize>) {
         let lines: Vec<_> = lines.take(16).collect();
-        let fit = |sheet: Self| lines.iter().filter_map(|line| sheet.fit(line)).reduce(Add::add);
+        let fit = |sheet: Self| {
+            lines
+                .iter()
+                .filter_map(|line| sheet.fit(line))
+                .reduce(Add::add)
+        };
         // In a table, mangled numbers are better than none, since they show where the error is.
         let is_table = lines.len() > 1 && !lines.iter().any(|line| line.text.contains(['(', '[']));
         let none = (!is_table).then_some(0);
-        let fits = SEPARATORS.map(|it| (it, fit(Self { separator: it, ..self }).or(none)));
-        fits.into_iter().rev().max_by_key(|&(_, fit)| fit).unwrap_or((b' ', None))
+        let fits = SEPARATORS.map(|it| {
+            (
+                it,
+                fit(Self {
+                    separator: it,
+                    ..self
+                })
+                .or(none),
+            )
+        });
+        fits.into_iter()
+            .rev()
+            .max_by_key(|&(_, fit)| fit)
+            .unwrap_or((b' ', None))
     }
 
     /// How many more numbers this separator brings out than it mangles, if it finds any.
@@ -101,7 +139,9 @@ impl<'a> Sheet<'a> {
                 && (is_decimal_comma || !field.contains(','))
         };
         let numbers = fields.iter().filter(|field| starts_number(field));
-        numbers.map(|field| if is_whole(field) { 1 } else { -1 }).reduce(Add::add)
+        numbers
+            .map(|field| if is_whole(field) { 1 } else { -1 })
+            .reduce(Add::add)
     }
 
     pub fn is_spaced(self) -> bool {
@@ -124,7 +164,12 @@ impl<'a> Sheet<'a> {
             }
         }
         fields.iter_mut().for_each(|field| *field = bare(field));
-        fields.truncate(fields.iter().rposition(|field| !field.is_empty()).map_or(0, |at| at + 1));
+        fields.truncate(
+            fields
+                .iter()
+                .rposition(|field| !field.is_empty())
+                .map_or(0, |at| at + 1),
+        );
         fields
     }
 
@@ -143,7 +188,8 @@ impl<'a> Sheet<'a> {
 
     /// Notes an ambiguity that does not stop the reading. Only the first is kept.
     pub fn warn(self, part: &str, message: &str, advice: &str) {
-        self.warning.get_or_init(|| self.ambiguous(part, message, advice));
+        self.warning
+            .get_or_init(|| self.ambiguous(part, message, advice));
     }
 
     /// Whether `labels` are in quotes that they do not need, and `cells` are not, as R writes them.
@@ -154,7 +200,11 @@ impl<'a> Sheet<'a> {
         let are_labels = !labels.is_empty() && labels.iter().all(is_label) && is_bare(cells());
         let number = labels.iter().find(|label| are_labels && is_value(label));
         if let Some(odd) = number.filter(|_| !is_run(labels)) {
-            self.warn(odd, "this may be a cell, but was read as a label", "unquote any cells");
+            self.warn(
+                odd,
+                "this may be a cell, but was read as a label",
+                "unquote any cells",
+            );
         }
         are_labels
     }
@@ -171,20 +221,30 @@ pub fn line_end(text: &str) -> char {
             && number::parse(part.as_bytes()) == Err(BadNumber::NotANumber)
     };
     let is_one_line = !text.trim().contains('\n') && text.contains(';');
-    if is_one_line && text.split(';').map(str::trim).any(is_row) { ';' } else { '\n' }
+    if is_one_line && text.split(';').map(str::trim).any(is_row) {
+        ';'
+    } else {
+        '\n'
+    }
 }
 
 fn bare(field: &str) -> &str {
     let mut field = field.trim_ascii();
     if field.starts_with(['"', '\'', '*', '`']) {
         for quote in ["\"", "'", "**", "`"] {
-            let inner = field.strip_prefix(quote).and_then(|field| field.strip_suffix(quote));
+            let inner = field
+                .strip_prefix(quote)
+                .and_then(|field| field.strip_suffix(quote));
             field = inner.map_or(field, str::trim_ascii);
         }
     }
     for mark in MARKS {
-        let unmarked = field.strip_suffix(mark).or_else(|| field.strip_prefix(mark));
-        field = unmarked.filter(|rest| !rest.is_empty()).map_or(field, str::trim_ascii);
+        let unmarked = field
+            .strip_suffix(mark)
+            .or_else(|| field.strip_prefix(mark));
+        field = unmarked
+            .filter(|rest| !rest.is_empty())
+            .map_or(field, str::trim_ascii);
     }
     field
 }
@@ -193,8 +253,13 @@ fn bare(field: &str) -> &str {
 /// except where a rule `is_expected`.
 fn is_rule(line: &str, is_expected: bool) -> bool {
     line.chars().all(|c| "-=_+|: \t".contains(c))
-        && ["--", "==", "__", "-|", "-+", "-:", ":-"].iter().any(|stroke| line.contains(stroke))
-        && (is_expected || !line.split_whitespace().all(|stroke| matches!(stroke, "-" | "--")))
+        && ["--", "==", "__", "-|", "-+", "-:", ":-"]
+            .iter()
+            .any(|stroke| line.contains(stroke))
+        && (is_expected
+            || !line
+                .split_whitespace()
+                .all(|stroke| matches!(stroke, "-" | "--")))
 }
 
 /// `# note`, `// note`, a code fence, or a footer such as `[2 rows x 3 columns]`; but not a
@@ -204,7 +269,10 @@ fn is_comment(line: &str) -> bool {
         note.starts_with(|c: char| c == ' ' || c.is_lowercase())
             && !note.trim_start().starts_with(['|', ',', ';'])
     };
-    let is_footer = |rest: &str| rest.trim_start_matches(char::is_numeric).starts_with(" row");
+    let is_footer = |rest: &str| {
+        rest.trim_start_matches(char::is_numeric)
+            .starts_with(" row")
+    };
     line.strip_prefix(['[', '(']).is_some_and(is_footer)
         || line.starts_with("//")
         || line.starts_with("```")

@@ -24,17 +24,39 @@ pub fn read(text: &str, header_row: Option<bool>, warning: &Warning) -> Parsed<V
     while lines.pop_if(|line| line.width == 0).is_some() {}
     let (titles, lines) = lines.split_at(prose::titles(sheet, &lines, header_row));
     if lines.is_empty() {
-        let message = format!("expected rows of numbers, found only {}", quote(text.trim()));
+        let message = format!(
+            "expected rows of numbers, found only {}",
+            quote(text.trim())
+        );
         return Err(sheet.error(EmptyGrid, text.trim_start(), message));
     }
     let title = titles.iter().rfind(|title| title.width > 0);
-    let table = Table { sheet, lines, title, header_row, margin: header::margin(sheet, lines) };
+    let table = Table {
+        sheet,
+        lines,
+        title,
+        header_row,
+        margin: header::margin(sheet, lines),
+    };
     if header_row != Some(false)
         && let Some(cases) = parse_contest_layout(&table)?
     {
         let read = |case: &Case<'_>| {
-            let (at, cells) = (sheet.offset(case.size_line.text), rows::read(sheet, case.lines, 0));
-            (at, cells.and_then(|it| Builder { rows: case.rows, cols: case.cols, ..it }.finish(at)))
+            let (at, cells) = (
+                sheet.offset(case.size_line.text),
+                rows::read(sheet, case.lines, 0),
+            );
+            (
+                at,
+                cells.and_then(|it| {
+                    Builder {
+                        rows: case.rows,
+                        cols: case.cols,
+                        ..it
+                    }
+                    .finish(at)
+                }),
+            )
         };
         return Ok(cases.iter().map(read).collect());
     }
@@ -45,13 +67,26 @@ pub fn read(text: &str, header_row: Option<bool>, warning: &Warning) -> Parsed<V
     let is_unheaded = header_row.is_none() && rows.len() == lines.len();
     let may_have_header = is_unheaded && titles.iter().all(|it| it.width < 2);
     let mut builder = rows::read(sheet, rows, table.margin + index_width).map_err(|error| {
-        if may_have_header { suggest_header(sheet, rows, error) } else { error }
+        if may_have_header {
+            suggest_header(sheet, rows, error)
+        } else {
+            error
+        }
     })?;
     if is_unheaded {
         ambiguity::run_together(sheet, &lines[0], &builder)?;
     }
-    let labels = if index_width > 0 { table.column(rows, 0) } else { Vec::new() };
-    sums::check(sheet, &labels, names.get(index_width..).unwrap_or_default(), &builder)?;
+    let labels = if index_width > 0 {
+        table.column(rows, 0)
+    } else {
+        Vec::new()
+    };
+    sums::check(
+        sheet,
+        &labels,
+        names.get(index_width..).unwrap_or_default(),
+        &builder,
+    )?;
     ambiguity::gaps(sheet, rows)?;
     ambiguity::walls(sheet, builder.cols);
     Ok(vec![(start, builder.finish(start))])
@@ -77,13 +112,21 @@ fn parse_contest_layout<'a>(table: &Table<'a>) -> Parsed<Option<Vec<Case<'a>>>> 
 
 /// Names the option if the first row is what caused `error`, and is too odd for a row with a slip.
 fn suggest_header(sheet: Sheet<'_>, rows: &[Line<'_>], error: ErrorAtOffset) -> ErrorAtOffset {
-    let [first, second, ..] = rows else { return error };
+    let [first, second, ..] = rows else {
+        return error;
+    };
     let is_odd = match error.reason {
         RaggedGrid => error.at == sheet.offset(second.text),
-        _ => sheet.fields(first).iter().all(|field| number::parse(field.as_bytes()).is_err()),
+        _ => sheet
+            .fields(first)
+            .iter()
+            .all(|field| number::parse(field.as_bytes()).is_err()),
     };
     if is_odd && !first.text.contains('[') {
-        return error.hint(&format!("if {} is a header, pass --header-row", quote(first.text)));
+        return error.hint(&format!(
+            "if {} is a header, pass --header-row",
+            quote(first.text)
+        ));
     }
     error
 }

@@ -24,7 +24,9 @@ pub fn titles(sheet: Sheet<'_>, lines: &[Line<'_>], header_row: Option<bool>) ->
         }
         // As wide as a row, `Level 12` could be one with a slip in it, unless it is set apart.
         let is_apart = line.text.trim_end().ends_with(':')
-            || lines.get(index + 1).is_some_and(|next| next.after_blank || next.after_rule);
+            || lines
+                .get(index + 1)
+                .is_some_and(|next| next.after_blank || next.after_rule);
         let is_phrase = sheet.separator == b' ' && fields[0].len() > 2 && is_label(fields[0]);
         is_phrase && is_apart && labels >= values
             || labels > 0 && values == 0 && header_row != Some(false)
@@ -45,7 +47,10 @@ pub fn start_of_remarks(sheet: Sheet<'_>, lines: &[Line<'_>]) -> Option<usize> {
         labels > values || labels == values && is_answer(line)
     };
     let is_rest = |line: &Line<'_>| line.width == 0 || is_number(line) || is_words(line);
-    let rest = lines.iter().rposition(|line| !is_rest(line)).map_or(0, |last| last + 1);
+    let rest = lines
+        .iter()
+        .rposition(|line| !is_rest(line))
+        .map_or(0, |last| last + 1);
     let end = (rest..lines.len()).find(|&at| is_words(&lines[at]))?;
     let (first, remarks) = (&lines[end], &lines[end..]);
     let row = lines[..end].iter().rfind(|row| row.width > 0)?;
@@ -56,7 +61,10 @@ pub fn start_of_remarks(sheet: Sheet<'_>, lines: &[Line<'_>]) -> Option<usize> {
         text.contains(':') || text.contains(' ') && (first.after_blank || text.ends_with('.'));
     let is_remark = has_word(&text.replace(':', " "))
         && (is_apart || is_answer(first))
-        && !mentions(first, &["..", "…", "more row", "more line", "omitted", "truncated"]);
+        && !mentions(
+            first,
+            &["..", "…", "more row", "more line", "omitted", "truncated"],
+        );
     // A number alone on its line is a cell, unless the words above it call it an answer.
     let has_cells = remarks.chunk_by(|_, below| !is_words(below)).any(|part| {
         holds_row(&sheet.fields(&part[0]), row.width)
@@ -67,12 +75,17 @@ pub fn start_of_remarks(sheet: Sheet<'_>, lines: &[Line<'_>]) -> Option<usize> {
 
 /// Whether words have a whole row among them, as `my grid is 1 2` has.
 fn holds_row(fields: &[&str], width: usize) -> bool {
-    width > 1 && fields.split(|field| !is_value(field)).any(|run| run.len() >= width)
+    width > 1
+        && fields
+            .split(|field| !is_value(field))
+            .any(|run| run.len() >= width)
 }
 
 /// `Level 1 (3x3)`, which has more numbers than words.
 fn is_sized_title(fields: &[&str]) -> bool {
-    let [name, _, size] = fields else { return false };
+    let [name, _, size] = fields else {
+        return false;
+    };
     let sides = size.trim_matches(['(', ')', ':']).split_once(['x', '×']);
     has_word(name) && sides.is_some_and(|(rows, cols)| starts_number(rows) && starts_number(cols))
 }

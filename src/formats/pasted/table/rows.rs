@@ -10,9 +10,19 @@ use crate::formats::{integers, pasted::literal};
 pub fn read(sheet: Sheet<'_>, lines: &[Line<'_>], skip: usize) -> Parsed<Builder> {
     let (mut builder, mut grouping) = (Builder::default(), Grouping::default());
     for (index, line) in lines.iter().enumerate() {
-        let plain = line.text.splitn(skip + 1, char::from(sheet.separator)).nth(skip);
-        let take = |cells| (integers::take_plain(cells, sheet.separator, &mut builder.cells), 0);
-        let (text, skip) = plain.filter(|_| line.is_plain).map_or((line.text, skip), take);
+        let plain = line
+            .text
+            .splitn(skip + 1, char::from(sheet.separator))
+            .nth(skip);
+        let take = |cells| {
+            (
+                integers::take_plain(cells, sheet.separator, &mut builder.cells),
+                0,
+            )
+        };
+        let (text, skip) = plain
+            .filter(|_| line.is_plain)
+            .map_or((line.text, skip), take);
         let fields = sheet.fields(&Line { text, ..*line });
         let cells = fields.get(skip..).unwrap_or_default();
         for (col, &cell) in cells.iter().enumerate() {
@@ -78,8 +88,14 @@ struct Grouping<'a> {
 impl<'a> Grouping<'a> {
     fn note(&mut self, sheet: Sheet<'_>, cell: &'a str, previous: Option<&str>) {
         self.has_pointless |= !cell.contains('.');
-        if let [b'1'..=b'9', whole @ .., mark @ (b'.' | b','), b'0', b'0', b'0'] =
-            cell.trim_start_matches(['-', '+']).as_bytes()
+        if let [
+            b'1'..=b'9',
+            whole @ ..,
+            mark @ (b'.' | b','),
+            b'0',
+            b'0',
+            b'0',
+        ] = cell.trim_start_matches(['-', '+']).as_bytes()
             && whole.len() < 3
             && (*mark, sheet.separator) != (b'.', b',')
         {
@@ -99,18 +115,28 @@ impl<'a> Grouping<'a> {
     fn check(self, sheet: Sheet<'_>) -> Parsed<()> {
         let advice = "write plain whole numbers";
         if let Some(cell) = self.thousand {
-            let message =
-                format!("{} may have a decimal mark or a thousands separator", quote(cell));
+            let message = format!(
+                "{} may have a decimal mark or a thousands separator",
+                quote(cell)
+            );
             // With three decimals throughout, a program most likely wrote it, and not a spreadsheet.
             if self.has_pointless || !sheet.is_spaced() {
                 return Err(sheet.ambiguous(cell, message, advice));
             }
-            sheet.warn(cell, &format!("{message}, and was read as a decimal"), advice);
+            sheet.warn(
+                cell,
+                &format!("{message}, and was read as a decimal"),
+                advice,
+            );
         }
-        self.tail.filter(|_| !self.is_padded).map_or(Ok(()), |cell| {
-            let message =
-                format!("{} may be a cell or the end of the number before it", quote(cell));
-            Err(sheet.ambiguous(cell, message, advice))
-        })
+        self.tail
+            .filter(|_| !self.is_padded)
+            .map_or(Ok(()), |cell| {
+                let message = format!(
+                    "{} may be a cell or the end of the number before it",
+                    quote(cell)
+                );
+                Err(sheet.ambiguous(cell, message, advice))
+            })
     }
 }

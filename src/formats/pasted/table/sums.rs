@@ -5,13 +5,23 @@ use super::words::{is_label, is_one_of, is_series};
 use crate::formats::builder::Builder;
 use crate::formats::error::{Parsed, quote};
 
-const SUMMARIES: &[&str] = &["total", "totals", "grand total", "sum", "mean", "average", "all"];
+const SUMMARIES: &[&str] = &[
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "mean",
+    "average",
+    "all",
+];
 
 /// Checks the labels of the rows and of the columns; either may be empty.
 pub fn check(sheet: Sheet<'_>, rows: &[&str], cols: &[&str], grid: &Builder) -> Parsed<()> {
     let cell = |row: usize, col: usize| i64::from(grid.cell(row, col));
     let row = summary(rows, || ends_in_sums(grid.rows, grid.cols, cell));
-    let column = summary(cols, || ends_in_sums(grid.cols, grid.rows, |col, row| cell(row, col)));
+    let column = summary(cols, || {
+        ends_in_sums(grid.cols, grid.rows, |col, row| cell(row, col))
+    });
     let Some((label, kind)) = row.zip(Some("row")).or(column.zip(Some("column"))) else {
         return Ok(());
     };
@@ -22,8 +32,14 @@ pub fn check(sheet: Sheet<'_>, rows: &[&str], cols: &[&str], grid: &Builder) -> 
 
 /// The label that names a summary in English, or that stands by the sums in any language.
 fn summary<'a>(labels: &[&'a str], ends_in_sums: impl Fn() -> bool) -> Option<&'a str> {
-    let last = labels.last().filter(|last| is_label(last) && !is_series(labels) && ends_in_sums());
-    labels.iter().find(|label| is_one_of(SUMMARIES, label)).or(last).copied()
+    let last = labels
+        .last()
+        .filter(|last| is_label(last) && !is_series(labels) && ends_in_sums());
+    labels
+        .iter()
+        .find(|label| is_one_of(SUMMARIES, label))
+        .or(last)
+        .copied()
 }
 
 /// Whether the last line is the sum of the others, in a grid too large for that to be chance.

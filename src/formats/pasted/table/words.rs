@@ -1,8 +1,9 @@
 //! What a field, or a run of fields, looks like.
 
 /// What stands in for a number, and so is a bad cell and not a label.
-const MISSING: &[&str] =
-    &["nan", "inf", "infinity", "na", "n/a", "nv", "null", "none", "true", "false"];
+const MISSING: &[&str] = &[
+    "nan", "inf", "infinity", "na", "n/a", "nv", "null", "none", "true", "false",
+];
 const INDEX_WORDS: &[&str] = &["id", "idx", "index", "no", "nr", "row"];
 
 pub fn is_one_of(names: &[&str], field: &str) -> bool {
@@ -23,7 +24,8 @@ pub fn is_label(field: &str) -> bool {
 }
 
 pub fn has_word(text: &str) -> bool {
-    text.split(' ').any(|word| word.len() > 3 && word.chars().all(char::is_alphabetic))
+    text.split(' ')
+        .any(|word| word.len() > 3 && word.chars().all(char::is_alphabetic))
 }
 
 /// How many of a line's fields are labels, and how many are values.
@@ -33,7 +35,10 @@ pub fn count_labels_and_values(fields: &[&str]) -> (usize, usize) {
 }
 
 pub fn counts_from(first: usize, fields: &[&str]) -> bool {
-    !fields.is_empty() && (first..).zip(fields).all(|(number, field)| *field == number.to_string())
+    !fields.is_empty()
+        && (first..)
+            .zip(fields)
+            .all(|(number, field)| *field == number.to_string())
 }
 
 pub fn counts(fields: &[&str]) -> bool {
@@ -42,7 +47,9 @@ pub fn counts(fields: &[&str]) -> bool {
 
 /// Whether a column's name is like `id`, `Row #` or `(index)`, or is missing.
 pub fn is_index_name(name: &str) -> bool {
-    let mut words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let mut words = name
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     matches!(name, "" | "#")
         || name.starts_with("Unnamed: 0")
         || is_label(name) && words.all(|word| is_one_of(INDEX_WORDS, word))

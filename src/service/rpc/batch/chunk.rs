@@ -49,7 +49,10 @@ pub type Checked<'a> = (&'a str, Result<Problem<'a>, Box<Error>>);
 
 pub fn cut_into_chunks(context: &Context, message: &Bytes, first_index: u64) -> Result<Vec<Chunk>> {
     let mut chunks = Vec::new();
-    let mut chunk = Chunk { first_index, ..Chunk::default() };
+    let mut chunk = Chunk {
+        first_index,
+        ..Chunk::default()
+    };
     let (mut items, mut count, mut start) = (BatchItems::new(message), 0, 0);
     while let Some(item) = items.next_item()? {
         count += 1;
@@ -60,29 +63,48 @@ pub fn cut_into_chunks(context: &Context, message: &Bytes, first_index: u64) -> 
             Ok(problem) => {
                 chunk.working_bytes = chunk.working_bytes.max(solve::working_bytes(&problem));
                 chunk.reply_bytes += solve::reply_bytes(&problem);
-                chunk.moves += if problem.with_route { problem.rows + problem.cols } else { 0 };
+                chunk.moves += if problem.with_route {
+                    problem.rows + problem.cols
+                } else {
+                    0
+                };
             }
             Err(_) => chunk.reply_bytes += ERROR_BYTES,
         }
         let end = message.len() - items.bytes_left();
         // A large message takes a permit anyway, and more items to a chunk fill the lanes better.
         let held = chunk.reply_bytes
-            + if message.len() <= UNMETERED_BYTES { chunk.listed_bytes() } else { 0 };
+            + if message.len() <= UNMETERED_BYTES {
+                chunk.listed_bytes()
+            } else {
+                0
+            };
         if end - start >= CHUNK_BYTES || held >= CHUNK_HELD_BYTES {
-            chunks.push(Chunk { encoded: message.slice(start..end), ..chunk });
-            chunk = Chunk { first_index: first_index + count, ..Chunk::default() };
+            chunks.push(Chunk {
+                encoded: message.slice(start..end),
+                ..chunk
+            });
+            chunk = Chunk {
+                first_index: first_index + count,
+                ..Chunk::default()
+            };
             start = end;
         }
     }
     if chunk.items > 0 {
-        chunks.push(Chunk { encoded: message.slice(start..), ..chunk });
+        chunks.push(Chunk {
+            encoded: message.slice(start..),
+            ..chunk
+        });
     }
     Ok(chunks)
 }
 
 pub fn check_items<'a>(context: &Context, chunk: &'a Chunk) -> Result<Vec<Checked<'a>>> {
-    let (mut items, mut checked) =
-        (BatchItems::new(&chunk.encoded), Vec::with_capacity(chunk.items));
+    let (mut items, mut checked) = (
+        BatchItems::new(&chunk.encoded),
+        Vec::with_capacity(chunk.items),
+    );
     while let Some(item) = items.next_item()? {
         let id = echoed_id(&item, &context.limits);
         match problem(context, &item) {
@@ -103,5 +125,9 @@ fn problem<'a>(context: &Context, item: &Item<'a>) -> Result<Problem<'a>> {
 }
 
 fn echoed_id<'a>(item: &Item<'a>, limits: &Limits) -> &'a str {
-    if item.id.len() as u64 <= limits.max_id_bytes { item.id } else { "" }
+    if item.id.len() as u64 <= limits.max_id_bytes {
+        item.id
+    } else {
+        ""
+    }
 }

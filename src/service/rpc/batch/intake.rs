@@ -40,7 +40,15 @@ impl Intake {
         (reader.policy, reader.may_idle) = (WaitPolicy::Stream, true);
         let quota_bytes = (context.budget.largest(Class::Work) / 8).min(1 << 28);
         let (quota, chunks) = (Arc::new(Semaphore::new(quota_bytes)), Default::default());
-        Self { context, reader, quota, quota_bytes, chunks, is_small: false, items: 0 }
+        Self {
+            context,
+            reader,
+            quota,
+            quota_bytes,
+            chunks,
+            is_small: false,
+            items: 0,
+        }
     }
 
     pub async fn next(mut self) -> Result<Option<((Chunk, Permits), Self)>> {
@@ -50,7 +58,9 @@ impl Intake {
                 let permits = self.acquire(&chunk).await?;
                 return Ok(Some(((chunk, permits), self)));
             }
-            let Some(message) = self.reader.next().await? else { return Ok(None) };
+            let Some(message) = self.reader.next().await? else {
+                return Ok(None);
+            };
             let first_index = self.items;
             self.is_small = message.len() <= UNMETERED_BYTES;
             // Checking a message is several times quicker than solving it.
@@ -66,12 +76,21 @@ impl Intake {
         let needed = chunk.listed_bytes() + chunk.working_bytes + chunk.reply_bytes;
         let (quota, needed) = match self.is_small {
             true => (self.quota_bytes, needed),
-            false => (chunk.reply_bytes.min(self.quota_bytes), needed.max(UNMETERED_BYTES + 1)),
+            false => (
+                chunk.reply_bytes.min(self.quota_bytes),
+                needed.max(UNMETERED_BYTES + 1),
+            ),
         };
         let quota = self.quota.clone().acquire_many_owned(quota as u32).await;
         let class = Class::of_work(chunk.reply_bytes);
         let needed = needed.min(self.context.budget.largest(class));
-        let work = self.context.acquire(class, needed, WaitPolicy::Stream).await?;
-        Ok(Permits { work, quota: quota.expect("it is never closed") })
+        let work = self
+            .context
+            .acquire(class, needed, WaitPolicy::Stream)
+            .await?;
+        Ok(Permits {
+            work,
+            quota: quota.expect("it is never closed"),
+        })
     }
 }

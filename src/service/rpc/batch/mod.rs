@@ -49,7 +49,10 @@ async fn answer(
     let solving = context.run(bytes, move |context, cancel| {
         let mut scratch = Vec::new();
         let solve = |problem: &Problem<'_>| solve::solution(problem, &mut scratch, cancel);
-        Ok((solve_chunk(context, &chunk, cancel, solve)?.finish(work), quota))
+        Ok((
+            solve_chunk(context, &chunk, cancel, solve)?.finish(work),
+            quota,
+        ))
     });
     solving.await
 }
@@ -80,7 +83,11 @@ fn solve_chunk(
         if let Some(solution) = presolved.next_without_route(problem) {
             reply.batch_result(index, id, Ok(&solution));
         } else {
-            let solving = || presolved.next_with_route(problem).map_or_else(|| solve(problem), Ok);
+            let solving = || {
+                presolved
+                    .next_with_route(problem)
+                    .map_or_else(|| solve(problem), Ok)
+            };
             let solved = catch_unwind(AssertUnwindSafe(solving)).unwrap_or(Err(Error::Panic));
             cancel.check()?;
             match solved {
@@ -117,18 +124,36 @@ mod tests {
         let rng = &mut fastrand::Rng::with_seed(1);
         let item = |_| {
             let (rows, cols) = (rng.usize(1..30), rng.usize(1..30));
-            let kinds = [-128..=-128, 127..=127, -900..=900, -32768..=-32768, i32::MIN..=i32::MIN];
+            let kinds = [
+                -128..=-128,
+                127..=127,
+                -900..=900,
+                -32768..=-32768,
+                i32::MIN..=i32::MIN,
+            ];
             let kind = rng.choice(kinds).unwrap();
             let cells: Vec<_> = (0..rows * cols).map(|_| rng.i32(kind.clone())).collect();
             let packed = GridBuf::from_cells(rows, cols, &cells).unwrap().into();
-            let grid = (rng.u8(..50) > 0).then(|| pb::Grid { rows: vec![], packed: Some(packed) });
+            let grid = (rng.u8(..50) > 0).then(|| pb::Grid {
+                rows: vec![],
+                packed: Some(packed),
+            });
             let (with_route, with_table) = (rng.bool(), rng.u8(..50) == 0);
-            pb::BatchItem { grid, with_route, with_table, id: "x".repeat(rng.usize(..3)) }
+            pb::BatchItem {
+                grid,
+                with_route,
+                with_table,
+                id: "x".repeat(rng.usize(..3)),
+            }
         };
-        let message =
-            pb::SolveBatchRequest { items: (0..2000).map(item).collect() }.encode_to_vec();
-        let context =
-            Context::new(&Shared::new(Config::default()).into(), ClientProgress::of_call(None));
+        let message = pb::SolveBatchRequest {
+            items: (0..2000).map(item).collect(),
+        }
+        .encode_to_vec();
+        let context = Context::new(
+            &Shared::new(Config::default()).into(),
+            ClientProgress::of_call(None),
+        );
         let (cancel, mut alone) = (Cancel::default(), 0);
         let solve = |problem: &Problem<'_>| solve::solution(problem, &mut Vec::new(), &cancel);
         for chunk in cut_into_chunks(&context, &message.into(), 0).unwrap() {
@@ -136,17 +161,28 @@ mod tests {
                 alone += 1;
                 solve(problem)
             });
-            let reply = reply.unwrap().finish(Permit::default()).slice(Prefix::BYTES..);
+            let reply = reply
+                .unwrap()
+                .finish(Permit::default())
+                .slice(Prefix::BYTES..);
             assert!(reply.len() <= chunk.reply_bytes);
             let results = pb::SolveBatchResponse::decode(reply).unwrap().results;
             let expected =
-                check_items(&context, &chunk).unwrap().into_iter().map(|(_, problem)| {
-                    Some(match problem {
-                        Ok(problem) => Outcome::Solution(solve(&problem).unwrap()),
-                        Err(error) => Outcome::Error((*error).into()),
-                    })
-                });
-            assert!(results.into_iter().map(|result| result.outcome).eq(expected));
+                check_items(&context, &chunk)
+                    .unwrap()
+                    .into_iter()
+                    .map(|(_, problem)| {
+                        Some(match problem {
+                            Ok(problem) => Outcome::Solution(solve(&problem).unwrap()),
+                            Err(error) => Outcome::Error((*error).into()),
+                        })
+                    });
+            assert!(
+                results
+                    .into_iter()
+                    .map(|result| result.outcome)
+                    .eq(expected)
+            );
         }
         assert!((400..1600).contains(&alone), "{alone} were solved alone");
     }
@@ -154,12 +190,26 @@ mod tests {
     #[test]
     fn a_panic_fails_its_item_alone() {
         let item = |cols| {
-            let grid = pb::Grid { rows: vec![pb::Row { cells: vec![-1; cols] }], packed: None };
-            pb::BatchItem { grid: Some(grid), ..Default::default() }
+            let grid = pb::Grid {
+                rows: vec![pb::Row {
+                    cells: vec![-1; cols],
+                }],
+                packed: None,
+            };
+            pb::BatchItem {
+                grid: Some(grid),
+                ..Default::default()
+            }
         };
-        let message = pb::SolveBatchRequest { items: [1, 2, 3].map(item).into() }.encode_to_vec();
+        let message = pb::SolveBatchRequest {
+            items: [1, 2, 3].map(item).into(),
+        }
+        .encode_to_vec();
         let (context, cancel) = (
-            Context::new(&Shared::new(Config::default()).into(), ClientProgress::of_call(None)),
+            Context::new(
+                &Shared::new(Config::default()).into(),
+                ClientProgress::of_call(None),
+            ),
             Cancel::default(),
         );
         let chunks = cut_into_chunks(&context, &message.into(), 0).unwrap();
@@ -168,11 +218,15 @@ mod tests {
             solve::solution(problem, &mut Vec::new(), &cancel)
         });
         let reply = reply.unwrap().finish(Permit::default());
-        let results = pb::SolveBatchResponse::decode(&reply[Prefix::BYTES..]).unwrap().results;
-        let outcomes = results.into_iter().map(|result| match result.outcome.unwrap() {
-            Outcome::Solution(solution) => solution.min_health.to_string(),
-            Outcome::Error(error) => format!("{} {}", error.code, error.reason),
-        });
+        let results = pb::SolveBatchResponse::decode(&reply[Prefix::BYTES..])
+            .unwrap()
+            .results;
+        let outcomes = results
+            .into_iter()
+            .map(|result| match result.outcome.unwrap() {
+                Outcome::Solution(solution) => solution.min_health.to_string(),
+                Outcome::Error(error) => format!("{} {}", error.code, error.reason),
+            });
         assert_eq!(outcomes.collect::<Vec<_>>(), ["2", "13 PANIC", "4"]);
     }
 }

@@ -27,19 +27,35 @@ impl Presolved {
         count: usize,
     ) -> Self {
         let mut grids = Vec::with_capacity(count);
-        grids.extend(problems.clone().filter(|it| !it.with_route).filter_map(eligible_grid));
+        grids.extend(
+            problems
+                .clone()
+                .filter(|it| !it.with_route)
+                .filter_map(eligible_grid),
+        );
         let min_healths = catch_unwind(|| solver::min_healths_together(&grids)).unwrap_or_default();
         grids.clear();
-        grids.extend(problems.filter(|it| it.with_route).filter_map(eligible_grid));
+        grids.extend(
+            problems
+                .filter(|it| it.with_route)
+                .filter_map(eligible_grid),
+        );
         let routes = catch_unwind(|| solver::routes_together(&grids)).unwrap_or_default();
-        Self { min_healths: min_healths.into_iter(), routes: routes.into_iter() }
+        Self {
+            min_healths: min_healths.into_iter(),
+            routes: routes.into_iter(),
+        }
     }
 
     /// The solution of the next problem, if it asks for no route and has been found.
     #[inline(always)]
     pub fn next_without_route(&mut self, problem: &Problem<'_>) -> Option<pb::Solution> {
         eligible_grid(problem).filter(|_| !problem.with_route)?;
-        Some(pb::Solution { min_health: self.min_healths.next()??, route: None, table: None })
+        Some(pb::Solution {
+            min_health: self.min_healths.next()??,
+            route: None,
+            table: None,
+        })
     }
 
     /// The solution of the next problem, if it asks for a route and has been found.
@@ -47,7 +63,11 @@ impl Presolved {
         let grid = eligible_grid(problem).filter(|_| problem.with_route)?;
         let route = self.routes.next()??;
         let min_health = route.min_health();
-        Some(pb::Solution { min_health, route: Some(with_health(route, grid)), table: None })
+        Some(pb::Solution {
+            min_health,
+            route: Some(with_health(route, grid)),
+            table: None,
+        })
     }
 }
 
