@@ -37,6 +37,7 @@ fn read(bytes: &[u8], choice: usize, step: u64) -> Vec<Result<GridBuf, ReadError
     let options = Options {
         format,
         header_row,
+        index_column: None,
         columns,
         one_grid: choice >= 128,
         lone_id: None,

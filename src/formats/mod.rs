@@ -54,6 +54,8 @@ pub struct Options {
     pub format: Option<Format>,
     /// Whether rows of text start with a header or size line.
     pub header_row: Option<bool>,
+    /// Whether each row of text starts with a label or a row number.
+    pub index_column: Option<bool>,
     pub columns: Columns,
     /// Whether it should be one grid. A line of words beside a bare JSON grid is then prose around
     /// it, where in a batch it is a bad line of JSON Lines.
