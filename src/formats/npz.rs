@@ -11,11 +11,13 @@ use rawzip::{
 
 use super::columns::{Columns, listed};
 use super::entry::{Entries, Entry, json_string, until_error};
-use super::error::{BadCell, ReadError, corrupt, quote};
+use super::error::{AmbiguousInput, BadCell, ReadError, corrupt, quote};
 use super::file::InputFile;
 use super::{Context, Stream, compressed, npy, npy::Origin, unsupported};
 
 const WHAT: &str = "the zip archive";
+/// Beside an array with one of these names, the others are about its grids. The first is preferred.
+const USUAL_NAMES: [&str; 4] = ["grids", "grid", "dungeons", "dungeon"];
 
 #[derive(Clone)]
 struct Member {
@@ -24,18 +26,12 @@ struct Member {
     place: ZipArchiveEntryWayfinder,
 }
 
-/// The grids of each array in turn, or of the one that `--grid-column` names.
+/// The grids of the array that is named for them, or else of each array in turn.
 pub fn read(file: InputFile, context: &Context) -> io::Result<Entries> {
     let (mut buffer, length) = (vec![0; RECOMMENDED_BUFFER_SIZE], file.length());
     let archive = ZipLocator::new().locate_in_reader(file, &mut buffer, length);
     let archive = archive.map_err(|(_, error)| corrupt_zip(error))?;
     let members = chosen(members(&archive, &mut buffer)?, &context.options.columns)?;
-    // Beside an array named `grids`, the others are likely to be about those grids.
-    let is_main = |it: &&Member| matches!(it.name.trim_end_matches('s'), "grid" | "dungeon");
-    if let Some(Member { name, .. }) = members.iter().find(is_main).filter(|_| members.len() > 1) {
-        let advice = format!("to read just one, pass --grid-column {name}");
-        context.warn(format!("every array was read as grids; {advice}"));
-    }
     Ok(Box::new(members.into_iter().flat_map(move |member| {
         // Damage to one array does not hide the next.
         until_error(member.grids(&archive)).map(move |entry| {
@@ -89,18 +85,48 @@ fn chosen(mut members: Vec<Member>, columns: &Columns) -> Result<Vec<Member>, Re
     {
         let message = "this is a sparse matrix from SciPy; save the result of its toarray()";
         return Err(ReadError::malformed(message));
-    } else if let Some(wanted) = columns.grid.as_deref() {
-        if !names.contains(&wanted) {
-            let message = format!(
-                "there is no array {} among {}",
-                quote(wanted),
-                listed(&names)
-            );
-            return Err(ReadError::malformed(message));
-        }
-        members.retain(|member| member.name == wanted);
     }
-    Ok(members)
+    if let (Some(id), None) = (&columns.id, &columns.outer_id) {
+        return Err(ReadError::malformed(format!(
+            "an .npz file has no column {} of ids; leave out --id-column",
+            quote(id)
+        )));
+    }
+    let wanted = match columns.grid.as_deref() {
+        Some(name) => vec![name],
+        None => USUAL_NAMES.to_vec(),
+    };
+    for name in wanted {
+        if let Some(place) = place_of(name, &names)? {
+            return Ok(vec![members.swap_remove(place)]);
+        }
+    }
+    match &columns.grid {
+        Some(name) => Err(ReadError::malformed(format!(
+            "there is no array {} among {}",
+            quote(name),
+            listed(&names)
+        ))),
+        None => Ok(members),
+    }
+}
+
+/// Case matters only if it tells two arrays apart.
+fn place_of(wanted: &str, names: &[&str]) -> Result<Option<usize>, ReadError> {
+    if let Some(place) = names.iter().position(|&name| name == wanted) {
+        return Ok(Some(place));
+    }
+    let mut places = (0..names.len()).filter(|&place| names[place].eq_ignore_ascii_case(wanted));
+    let first = places.next();
+    if places.next().is_some() {
+        let message = format!(
+            "there are several arrays named {} among {}; choose one with --grid-column",
+            quote(wanted),
+            listed(names)
+        );
+        return Err(ReadError::binary(AmbiguousInput, message));
+    }
+    Ok(first)
 }
 
 impl Member {

@@ -88,6 +88,13 @@ fn each_answer_appears_before_the_next_line_is_written() {
 }
 
 #[test]
+fn a_text_with_no_grids_gives_no_lines() {
+    for content in ["", "\n", "id,grid\n"] {
+        assert_eq!(piped(&["batch", "-"], content).quiet(), "");
+    }
+}
+
+#[test]
 fn a_missing_input_is_found_before_any_work() {
     let folder = Folder::new();
     let (good, missing) = (

@@ -163,15 +163,30 @@ fn an_array_of_npz_fails_alone_and_one_can_be_chosen() {
 }
 
 #[test]
-fn arrays_beside_one_named_grids_come_with_a_warning() {
+fn beside_an_array_named_grids_no_other_is_read() {
     let array = npy::file("|i1", false, &[1, 1], &[0]);
-    for (name, warns) in [("grids.npy", true), ("crypt.npy", false)] {
-        let entries = reader(
-            zip(&[("shapes.npy", &array), (name, &array)]),
-            named(None, None),
-        );
-        assert_eq!(warnings(entries).len(), usize::from(warns));
+    let read = |names: [&str; 2], options| {
+        let names = names.map(|name| format!("{name}.npy"));
+        let archive = zip(&[(&names[0], &array), (&names[1], &array)]);
+        answers(reader(archive, options))
+    };
+    for name in ["grids", "GRIDS", "Grid", "dungeons"] {
+        let found = read(["shapes", name], named(None, None));
+        assert_eq!(found, [format!("\"{name}\" 1")]);
     }
+    assert_eq!(read(["moat", "crypt"], named(None, None)).len(), 2);
+    assert_starts(
+        &read(["Grids", "GRIDS"], named(None, None)),
+        &["- AMBIGUOUS_INPUT 0:0 there are several arrays named `grids`"],
+    );
+    assert_eq!(
+        read(["Grids", "GRIDS"], named(Some("GRIDS"), None)),
+        [r#""GRIDS" 1"#]
+    );
+    assert_starts(
+        &read(["names", "grids"], named(None, Some("names"))),
+        &["- MALFORMED_INPUT 0:0 "],
+    );
 }
 
 fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {

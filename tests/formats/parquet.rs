@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ::parquet::column::writer::ColumnWriter;
 use ::parquet::data_type::{DoubleType, Int64Type};
 use ::parquet::file::properties::{WriterProperties, WriterVersion};
 use ::parquet::file::writer::SerializedFileWriter;
@@ -198,23 +199,49 @@ fn a_null_id_is_not_replaced_by_the_name_of_its_file() {
 }
 
 #[test]
-fn a_pandas_range_gives_the_ids_and_ids_that_are_lost_are_a_warning() {
+fn a_pandas_range_gives_the_ids_and_ids_that_would_be_lost_are_an_error() {
     for options in [named(None, None), named(None, Some("id"))] {
         assert_eq!(
             answers_with("pandas-range.parquet", options),
             ["103 5", "101 18", "99 11"]
         );
     }
-    for (name, expected, cause) in [
-        (
-            "pandas-range-sliced.parquet",
-            &["- 18", "- 11"][..],
-            "does not fit the file's rows",
-        ),
-        ("ids.parquet", &["- 3"], "does not hold strings or numbers"),
+    for (name, cause) in [
+        ("pandas-range-sliced", "is a pandas index that does not fit"),
+        ("ids", "does not hold strings or numbers"),
     ] {
-        assert_eq!(answers_of(name), expected);
-        assert!(warnings(reader(bytes(name), Options::default()))[0].contains(cause));
+        let expected = format!("- MALFORMED_INPUT 0:0 the column `id` {cause}");
+        assert_starts(&answers_of(&format!("{name}.parquet")), &[&expected]);
+    }
+}
+
+#[test]
+fn the_older_types_of_time_are_ids_like_the_newer() {
+    for (kind, id) in [
+        ("int64 id (TIMESTAMP_MILLIS)", "1970-01-01T00:00:01.500Z"),
+        ("int64 id (TIMESTAMP_MICROS)", "1970-01-01T00:00:00.001500Z"),
+        ("int32 id (TIME_MILLIS)", "00:00:01.500"),
+        ("int64 id (TIME_MICROS)", "00:00:00.001500"),
+    ] {
+        let schema = format!("message levels {{ required {kind}; required binary grid (UTF8); }}");
+        let schema = Arc::new(parse_message_type(&schema).unwrap());
+        let mut writer = SerializedFileWriter::new(Vec::new(), schema, Default::default()).unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        while let Some(mut column) = group.next_column().unwrap() {
+            match column.untyped() {
+                ColumnWriter::Int32ColumnWriter(ids) => ids.write_batch(&[1500], None, None),
+                ColumnWriter::Int64ColumnWriter(ids) => ids.write_batch(&[1500], None, None),
+                ColumnWriter::ByteArrayColumnWriter(grids) => {
+                    grids.write_batch(&["[[-2]]".into()], None, None)
+                }
+                _ => unreachable!(),
+            }
+            .unwrap();
+            column.close().unwrap();
+        }
+        group.close().unwrap();
+        let found = answers(reader(writer.into_inner().unwrap(), Options::default()));
+        assert_eq!(found, [format!("\"{id}\" 3")]);
     }
 }
 

@@ -43,7 +43,7 @@ pub fn keep_whole_lines(
 ) -> Result<LineCount, Error> {
     let (mut reader, mut text) = (BufReader::with_capacity(256 << 10, file), Vec::new());
     let (mut tally, mut whole_bytes) = (LineCount::default(), 0);
-    let mut entries = reading::entries(spec, |_| {});
+    let mut entries = reading::entries(spec);
     while read_line(&mut reader, &mut text).map_err(cannot("read", output.display()))? {
         let (number, index) = (tally.lines + 1, tally.lines);
         let line = serde_json::from_slice(&text)

@@ -94,10 +94,9 @@ pub fn run(args: Args) -> Result<(), Error> {
     };
 
     let progress = Progress::new(spec.parts, &output);
-    let warn = progress.warner();
     let mut lines = Lines::new(output, done, spec, progress);
     let (jobs, inbox) = inbox::channel();
-    let reading = thread::spawn(move || spec.read(done.lines, &jobs, warn));
+    let reading = thread::spawn(move || spec.read(done.lines, &jobs));
     block_on(async {
         let answered = batch::run(&target, args.route, args.retry_for, inbox, &mut lines).await;
         answered.map_err(|failure| Error::from_client(&target, failure))
@@ -123,9 +122,9 @@ type Jobs = inbox::Sender<Job<Label>>;
 
 impl Spec {
     /// Turns every entry but the first `skip` into a job, and says which answers are unverified.
-    fn read(self, skip: u64, jobs: &Jobs, warn: impl Fn(String)) -> Result<String, Error> {
+    fn read(self, skip: u64, jobs: &Jobs) -> Result<String, Error> {
         let (mut count, mut note) = (0, String::new());
-        for found in reading::entries(self, warn) {
+        for found in reading::entries(self) {
             let (
                 Entry { id, line, grid, .. },
                 Part {

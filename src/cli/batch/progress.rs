@@ -9,10 +9,7 @@ use std::{
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{LineCount, Output, Part};
-use crate::cli::{
-    error::say,
-    input::{Input, warn},
-};
+use crate::cli::{error::say, input::Input};
 
 pub struct Progress {
     /// Counts bytes of input, since the number of grids is not known beforehand.
@@ -78,16 +75,6 @@ impl Progress {
 
     pub fn say(&self, message: impl Display) {
         self.bar.suspend(|| say(message));
-    }
-
-    /// Lets another thread warn without writing over the bar.
-    pub fn warner(&self) -> impl Fn(String) + use<> {
-        let bar = self.bar.downgrade();
-        move |warning| {
-            bar.upgrade()
-                .unwrap_or_else(ProgressBar::hidden)
-                .suspend(|| warn(warning))
-        }
     }
 
     pub fn finish(self, LineCount { lines, errors }: LineCount) {

@@ -15,15 +15,11 @@ const SMALL_FILES_IN_TASK: usize = 64;
 struct Step {
     part: &'static Part,
     entry: Option<io::Result<Entry>>,
-    warnings: Vec<String>,
     bytes_read: u64,
 }
 
 /// Each entry with its part, and how much of all the inputs had been read by its end.
-pub fn entries(
-    spec: Spec,
-    warn: impl Fn(String),
-) -> impl Iterator<Item = io::Result<(Entry, &'static Part, u64)>> {
+pub fn entries(spec: Spec) -> impl Iterator<Item = io::Result<(Entry, &'static Part, u64)>> {
     // A pipe is read alone, so that each grid is passed on as soon as it comes.
     let runs = spec
         .parts
@@ -34,14 +30,12 @@ pub fn entries(
         move |Step {
                   part,
                   entry,
-                  warnings,
                   bytes_read,
               }| {
             // The later sections of a damaged file have been read, but one error stands for them.
             if ended.is_some_and(|ended| ptr::eq(ended, part)) {
                 return None;
             }
-            warnings.into_iter().for_each(&warn);
             ended = matches!(
                 entry,
                 Some(Ok(Entry {
@@ -68,7 +62,6 @@ fn tasks(parts: &'static [Part], options: &'static Options) -> impl Iterator<Ite
             let step = Step {
                 part,
                 entry: Some(Err(error)),
-                warnings: Vec::new(),
                 bytes_read: 0,
             };
             vec![Box::new(iter::once(step)) as Task<_>]
@@ -82,24 +75,17 @@ fn tasks(parts: &'static [Part], options: &'static Options) -> impl Iterator<Ite
 }
 
 fn steps(part: &'static Part, reader: Reader) -> Task<Step> {
-    let (mut unfinished, mut is_empty, input) = (Some(reader), true, &part.input);
+    let (mut unfinished, input) = (Some(reader), &part.input);
     Box::new(iter::from_fn(move || {
         let reader = unfinished.as_mut()?;
         let entry = reader
             .next()
             .map(|entry| entry.map_err(cannot("read", input)));
-        let mut warnings: Vec<_> = reader
-            .warnings()
-            .map(|it| format!("{input}: {it}"))
-            .collect();
-        is_empty &= entry.is_none();
-        warnings.extend(is_empty.then(|| format!("{input} is empty: it holds no grids")));
         let bytes_read = reader.bytes_read();
         unfinished.take_if(|_| entry.is_none());
         Some(Step {
             part,
             entry,
-            warnings,
             bytes_read,
         })
     }))

@@ -24,7 +24,7 @@ use column::Column;
 use schema::{Leaf, Schema};
 
 /// A section has row groups of at least this many bytes, to be worth a thread.
-pub const SECTION_BYTES: u64 = 512 << 10;
+pub(super) const SECTION_BYTES: u64 = 512 << 10;
 const MISCOUNTED: &str = "a column does not have the number of rows that the footer gives";
 
 struct Table {
@@ -34,9 +34,9 @@ struct Table {
 }
 
 /// The records, in sections that can be read on different threads.
-pub fn read(file: InputFile, context: &Context) -> io::Result<Vec<Entries>> {
+pub(super) fn read(file: InputFile, context: &Context) -> io::Result<Vec<Entries>> {
     let metadata = guarded(|| footer(&file))?;
-    let schema = Schema::new(metadata.file_metadata(), context)?;
+    let schema = Schema::new(metadata.file_metadata(), &context.options.columns)?;
     let table = Arc::new(Table {
         file,
         metadata,

@@ -5,7 +5,7 @@ use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type};
 use serde_json::Value;
 
-use crate::formats::Context;
+use crate::formats::Columns;
 use crate::formats::error::{ReadError, quote};
 
 /// In nanoseconds.
@@ -55,8 +55,8 @@ pub struct Lists {
 }
 
 impl Schema {
-    pub fn new(table: &FileMetaData, context: &Context) -> Result<Self, ReadError> {
-        let (columns, fields) = (&context.options.columns, table.schema().get_fields());
+    pub fn new(table: &FileMetaData, columns: &Columns) -> Result<Self, ReadError> {
+        let fields = table.schema().get_fields();
         let mut names: Vec<_> = fields.iter().map(|field| field.name()).collect();
         let is_id = |name: &str| name.eq_ignore_ascii_case(columns.id_name());
         let range = range_index(table, is_id).filter(|_| !names.iter().any(|name| is_id(name)));
@@ -98,17 +98,14 @@ impl Schema {
             (stop - start + step - step.signum()).checked_div(step) == Some(table.num_rows().into())
         };
         let id_range = range.filter(fits).map(|[start, _, step]| [start, step]);
-        let fault = match range {
-            Some(_) => "is a pandas index that does not fit the file's rows; see --id-column",
-            None => "does not hold strings or numbers; see --id-column",
-        };
-        match id_at
-            .filter(|_| id.is_none() && id_range.is_none())
-            .map(|at| about(at, fault))
-        {
-            Some(fault) if columns.id.is_some() => return Err(ReadError::malformed(fault)),
-            Some(fault) => context.warn(format!("the grids have no ids, as {fault}")),
-            None => {}
+        if let (Some(at), None, None) = (id_at, id, id_range) {
+            let fault = match range {
+                Some(_) => "is a pandas index that does not fit the file's rows",
+                None => "does not hold strings or numbers",
+            };
+            let advice = "take the ids from another column with --id-column";
+            let message = format!("{}; {advice}", about(at, fault));
+            return Err(ReadError::malformed(message));
         }
         Ok(Self {
             grid,
@@ -172,6 +169,11 @@ impl Meaning {
                     "%FT%T%.f"
                 },
             ),
+            // Older writers give only these types, whose timestamps are always in UTC.
+            (TIME_MILLIS, None) => time(&TimeUnit::MILLIS, "%T%.f"),
+            (TIME_MICROS, None) => time(&TimeUnit::MICROS, "%T%.f"),
+            (TIMESTAMP_MILLIS, None) => time(&TimeUnit::MILLIS, "%FT%T%.fZ"),
+            (TIMESTAMP_MICROS, None) => time(&TimeUnit::MICROS, "%FT%T%.fZ"),
             (NONE, None | Some(LogicalType::Unknown)) => match column.physical_type() {
                 Physical::INT96 => time(&TimeUnit::NANOS, "%FT%T%.f"),
                 Physical::BYTE_ARRAY => Self::Text,
