@@ -13,7 +13,8 @@ use tracing::warn;
 use super::{
     shutdown::Drain,
     telemetry::logs::LogFormat,
-    transport::{Http2, ListenAddress, TlsFiles},
+    tls::TlsFiles,
+    transport::{Http2, ListenAddress},
 };
 use crate::{
     parse,

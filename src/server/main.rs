@@ -19,7 +19,8 @@ use super::{
         log_queue::LogQueue,
         logs::{self, LogFormat},
     },
-    transport::{ListenAddress, Listener, Tls},
+    tls::Tls,
+    transport::{ListenAddress, Listener},
 };
 use crate::parse;
 
@@ -89,7 +90,6 @@ fn runtime(threads: NonZeroUsize) -> io::Result<Runtime> {
 }
 
 async fn serve(mut flags: Flags, log: &LogQueue) -> Result<(), Fatal> {
-    let tls = Tls::watch(&flags.tls).map_err(Fatal::BadSetting)?;
     let traces = Exporter::from_environment().map_err(Fatal::BadSetting)?;
     let bound = resources::memory_bound(&flags) as usize;
     flags.max_connections = resources::make_room_for_connections(flags.max_connections);
@@ -102,6 +102,7 @@ async fn serve(mut flags: Flags, log: &LogQueue) -> Result<(), Fatal> {
     let not_serving = server.calls.shutdown.not_serving.clone();
     let second_signal = signals::listen(not_serving.clone())?;
     let metrics = &server.calls.telemetry.metrics;
+    let tls = Tls::watch(&flags.tls, &metrics.registry).map_err(Fatal::BadSetting)?;
     metrics.gauge(
         "dungeon_memory_bound_bytes",
         "The most resident memory.",

@@ -15,6 +15,7 @@ mod shutdown;
 mod signals;
 mod slots;
 mod telemetry;
+mod tls;
 mod transport;
 
 use std::{io, sync::Arc};
@@ -31,7 +32,8 @@ use self::{
     shutdown::Shutdown,
     slots::Slots,
     telemetry::Telemetry,
-    transport::{Cause, Http2, Listener, Peer, Socket, Tls},
+    tls::Tls,
+    transport::{Cause, Http2, Listener, Peer, Socket},
 };
 pub use self::{flags::Flags, main::main};
 use crate::{service::DungeonServer, solver};
@@ -138,13 +140,8 @@ impl Server {
         tls: Option<&Tls>,
     ) -> impl Future<Output = ()> + use<> {
         let goaway = self.calls.shutdown.goaway.clone();
-        self.http2.serve(
-            socket,
-            peer,
-            tls.map(Tls::acceptor),
-            goaway,
-            self.calls.clone(),
-        )
+        self.http2
+            .serve(socket, peer, tls.cloned(), goaway, self.calls.clone())
     }
 }
 

@@ -24,12 +24,10 @@ use tokio::{
     io,
     time::{Instant, sleep, timeout_at},
 };
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     error::{Cause, TransportError},
-    identity,
     listener::Socket,
     request_body::{OpenRequests, RequestBody},
     response::{Responder, SEND_BUFFER_BYTES},
@@ -38,6 +36,7 @@ use super::{
 use crate::{
     parse,
     pool::{ClientProgress, Phase},
+    server::tls::Tls,
 };
 
 /// The least that RFC 9113 recommends. Clients queue further calls, or open another connection.
@@ -133,7 +132,7 @@ impl Http2 {
         self,
         socket: Socket,
         mut peer: Peer,
-        tls: Option<TlsAcceptor>,
+        tls: Option<Tls>,
         goaway: CancellationToken,
         handler: impl Handler,
     ) {
@@ -141,17 +140,16 @@ impl Http2 {
         let report = |error| handler.transport_error(error, address);
         let serving = async {
             let limit = Instant::now() + self.handshake_timeout;
+            let mut distrusted = None;
             let mut socket = match tls {
                 None => socket,
-                Some(acceptor) => {
+                Some(tls) => {
                     let cause = Cause::TlsHandshake;
-                    let socket = handshake(cause, &goaway, limit, acceptor.accept(socket)).await?;
-                    let socket = socket.map_err(|error| cause.of_io(&error))?;
-                    let chain = socket.get_ref().1.peer_certificates().unwrap_or_default();
-                    peer.identity = chain
-                        .first()
-                        .and_then(identity::in_certificate)
-                        .map(Arc::from);
+                    let accepted = handshake(cause, &goaway, limit, tls.accept(socket)).await?;
+                    let (socket, client) = accepted
+                        .map_err(|refusal| cause.of_io(&io::Error::new(refusal.kind(), refusal)))?;
+                    peer.identity = client.name().map(Arc::from);
+                    distrusted = Some(client.distrusted());
                     Box::new(socket)
                 }
             };
@@ -161,7 +159,11 @@ impl Http2 {
             let connection = handshake(cause, &goaway, limit, opening).await?;
             let connection = connection.map_err(|error| cause.of_h2(&error))?;
             let accepting = self.accept_calls(connection, &meter, &mut peer, &goaway, &handler);
-            meter.with_frame_budget(accepting).await?;
+            tokio::select! {
+                biased;
+                Some(()) = OptionFuture::from(distrusted) => return Ok(()),
+                served = meter.with_frame_budget(accepting) => served?,
+            }
 
             // Closing with input unread sends a reset, which can destroy replies still on their way.
             let limit = meter.delivered_by().max(Instant::now() + LINGER);

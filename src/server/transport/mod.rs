@@ -2,7 +2,6 @@
 
 // In the order that a call meets them.
 mod listener;
-mod tls;
 
 pub mod identity;
 
@@ -18,4 +17,3 @@ pub use error::{Cause, TransportError};
 pub use listener::{ListenAddress, Listener, Socket};
 pub use request_body::RequestBody;
 pub use response::Responder;
-pub use tls::{Tls, TlsFiles};

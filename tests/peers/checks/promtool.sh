@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # The metrics pass Prometheus's own lint, and the chart's alerts fire when they should.
-source "$(dirname "$0")/../lib.sh"
+source "$(dirname "$0")/../deploy/lib.sh"
 begin_check
 need_promtool
 need_conda helm kubernetes-helm
-need_apt curl
+need_apt curl openssl
 start_server
 
 # Traffic brings every family of metrics into being.
@@ -24,6 +24,11 @@ for series in dungeon_grids_total 'dungeon_item_errors_total{reason="EMPTY_GRID"
 done
 
 curl -fsS "http://$ADMIN_ADDRESS/metrics" >"$SCRATCH/metrics"
+
+# A few metrics exist only with TLS.
+(cd "$SCRATCH" && new_key server)
+start_server --tls-cert "$SCRATCH/server.crt" --tls-key "$SCRATCH/server.key"
+curl -fsS "http://$ADMIN_ADDRESS/metrics" | grep dungeon_tls_ >>"$SCRATCH/metrics"
 promtool check metrics <"$SCRATCH/metrics"
 
 # The reference lists every metric, apart from Prometheus's own about the process.
@@ -41,7 +46,7 @@ promtool test rules "$SCRATCH/alert-tests.yaml"
 # Those tests make up their series, so each name and label in a rule is also sought in the server's.
 names=$(grep -oP '\b(dungeon|grpc)_\w+(?={)' deploy/chart/alerts.yaml | sort -u)
 for name in $names; do
-    grep -q "^$name{" "$SCRATCH/metrics" || fail "an alert uses $name, which the server does not have"
+    grep -q "^${name}[{ ]" "$SCRATCH/metrics" || fail "an alert uses $name, which the server does not have"
 done
 values=$(grep -oP '\b(reason|cause)=~?"\K[^"]+' deploy/chart/alerts.yaml)
 for value in ${values//|/ }; do
