@@ -19,6 +19,7 @@ use rustix::process::Signal;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::mpsc,
+    time::timeout,
 };
 use tokio_rustls::{
     TlsAcceptor,
@@ -31,7 +32,7 @@ use tonic::{Request, Response, Status, transport::server::TcpIncoming};
 
 use crate::{
     bare::Connection,
-    common::{Authority, Identity, Server},
+    common::{Authority, Identity, PATIENCE, Server},
     support::*,
     telemetry::TRACEPARENT,
 };
@@ -232,12 +233,12 @@ async fn a_collector_behind_tls_gets_spans_only_if_it_is_trusted() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn values_are_read_in_any_case_and_an_unknown_exporter_is_only_warned_of() {
+async fn the_exporter_and_the_sampler_are_chosen_and_an_unknown_one_is_only_warned_of() {
     for (variable, count, warns) in [
         (("OTEL_TRACES_EXPORTER", "OTLP"), 2, false),
         (("OTEL_TRACES_EXPORTER", "None"), 0, false),
         (("OTEL_TRACES_EXPORTER", "zipkin"), 2, true),
-        (("OTEL_TRACES_SAMPLER", "ParentBased_Always_Off"), 1, false),
+        (("OTEL_TRACES_SAMPLER", "parentbased_always_off"), 1, false),
         (("OTEL_TRACES_SAMPLER", "always_off"), 0, false),
         (("OTEL_TRACES_SAMPLER", "xray"), 2, true),
         (("OTEL_EXPORTER_OTLP_CERTIFICATE", "Cargo.toml"), 2, true),
@@ -254,7 +255,6 @@ async fn values_are_read_in_any_case_and_an_unknown_exporter_is_only_warned_of()
 #[tokio::test(flavor = "multi_thread")]
 async fn an_empty_variable_counts_as_unset() {
     let empty = [
-        "HEADERS",
         "ENDPOINT",
         "PROTOCOL",
         "TIMEOUT",
@@ -263,7 +263,7 @@ async fn an_empty_variable_counts_as_unset() {
     ]
     .map(|setting| format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"));
     let others = [
-        "OTEL_TRACES_SAMPLER",
+        "OTEL_BSP_MAX_QUEUE_SIZE",
         "OTEL_TRACES_EXPORTER",
         "OTEL_SERVICE_NAME",
     ];
@@ -308,6 +308,10 @@ async fn a_timeout_of_zero_is_no_limit_and_an_unusable_value_is_only_warned_of()
             (("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "-1"), true),
             (("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json"), true),
             (("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "pigeon"), true),
+            (("OTEL_BSP_SCHEDULE_DELAY", "soon"), true),
+            (("OTEL_BSP_MAX_QUEUE_SIZE", "0"), true),
+            (("OTEL_BSP_MAX_QUEUE_SIZE", "99999999999999"), true),
+            (("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "0"), true),
         ] {
             let (spans, log, _) = spans(protocol, &[variable], None).await;
             assert_eq!(
@@ -317,6 +321,60 @@ async fn a_timeout_of_zero_is_no_limit_and_an_unusable_value_is_only_warned_of()
             );
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bad_endpoint_is_warned_of_and_the_server_serves() {
+    let (general, own) = (
+        "OTEL_EXPORTER_OTLP_ENDPOINT",
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    );
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    for (protocol, variable, endpoint, words) in [
+        ("http/protobuf", general, format!("{address}"), "no scheme"),
+        ("http/protobuf", own, format!("{address}"), "no scheme"),
+        (
+            "http/protobuf",
+            general,
+            format!("http:// {address}"),
+            general,
+        ),
+        ("grpc", own, format!("http:// {address}"), own),
+    ] {
+        let mut command = exporting_to(&listener, protocol, "1");
+        let server = Server::spawn(command.env(variable, endpoint));
+        let line = server.log_line("not exporting traces");
+        assert!(line.contains("WARN") && line.contains(words), "{line}");
+        assert_serves(&server).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_grpc_endpoint_needs_no_scheme() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut command = exporting_to(&listener, "grpc", "1");
+    let address = listener.local_addr().unwrap().to_string();
+    command.env("OTEL_EXPORTER_OTLP_ENDPOINT", address);
+    let server = Server::spawn(command.env("OTEL_EXPORTER_OTLP_INSECURE", "true"));
+    let (sink, mut exports) = mpsc::unbounded_channel();
+    tokio::spawn(Collector(sink).serve("grpc", listener));
+    assert_serves(&server).await;
+    timeout(PATIENCE, exports.recv()).await.unwrap().unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_delay_of_zero_exports_at_once_without_spinning() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut command = exporting_to(&listener, "grpc", "0");
+    let server = Server::spawn(command.env("RUST_LOG", "info,opentelemetry_sdk=debug"));
+    let (sink, mut exports) = mpsc::unbounded_channel();
+    tokio::spawn(Collector(sink).serve("grpc", listener));
+    // The SDK says how long its thread sleeps between exports.
+    let line = server.log_line("BatchSpanProcessor.ThreadStarted");
+    assert!(line.contains("interval_in_millisecs=10 "), "{line}");
+    assert_serves(&server).await;
+    timeout(PATIENCE, exports.recv()).await.unwrap().unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

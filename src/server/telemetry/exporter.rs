@@ -1,55 +1,63 @@
 //! Exports spans over OTLP, as OpenTelemetry's standard variables say.
+//!
+//! The OpenTelemetry crates read most of the variables themselves. This file reads those that they
+//! ignore, and those that they would take at a harmful value.
 
-use std::{env, sync::Arc, time::Duration};
+use std::{env, error::Error, ops::RangeInclusive, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, Request, Response};
+use http::{Request, Response};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use opentelemetry::{KeyValue, trace::TracerProvider};
 use opentelemetry_http::{HttpClient, HttpError, hyper::HyperClient};
 use opentelemetry_otlp::{
-    Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
+    OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, Protocol, SpanExporter, WithExportConfig, WithHttpConfig,
+    WithTonicConfig,
 };
 use opentelemetry_sdk::{
     Resource,
-    trace::{Sampler, SdkTracer, SdkTracerProvider},
+    trace::{BatchConfig, BatchConfigBuilder, BatchSpanProcessor, SdkTracer, SdkTracerProvider},
 };
-use percent_encoding::percent_decode_str;
 use tokio::runtime::Handle;
 use tokio_rustls::rustls::RootCertStore;
-use tonic::{metadata::MetadataMap, transport::ClientTlsConfig};
-use tracing::{
-    subscriber::{NoSubscriber, with_default},
-    warn,
-};
+use tonic::transport::ClientTlsConfig;
+use tracing::warn;
 
 use crate::{crypto, parse::YEAR};
 
 /// The most that a dead collector can add to an exit.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
 
+/// The SDK's thread wakes after each delay even when it has no spans, so at zero it would spin.
+const LEAST_DELAY: Duration = Duration::from_millis(10);
+
+/// The SDK allocates its whole queue at the start, and with no room drops every span.
+const QUEUE_SIZES: RangeInclusive<usize> = 1..=1 << 20;
+const DEFAULT_QUEUE_SIZE: usize = 2048;
+const DEFAULT_BATCH_SIZE: usize = 512;
+
 /// Spans wait in a bounded queue for a thread of their own, and are dropped when it is full.
 pub struct Exporter(SdkTracerProvider);
 
 impl Exporter {
+    /// A bad variable is only warned of, since the server is of use without its traces.
     pub fn from_environment() -> Result<Option<Self>, String> {
         if !is_wanted() {
             return Ok(None);
         }
-        let mut resource = Resource::builder()
-            .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
-        let name = Resource::builder().build().get(&"service.name".into());
-        if name.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
-            resource = resource.with_service_name("dungeon-server");
-        }
-        // The SDK reads the sampler too, and would warn of every spelling but its own.
-        let provider = with_default(NoSubscriber::new(), SdkTracerProvider::builder);
-        let provider = provider
-            .with_sampler(sampler())
-            .with_resource(resource.build());
-        let exporter = span_exporter().map_err(|error| format!("OTEL_EXPORTER_OTLP_*: {error}"))?;
-        Ok(Some(Self(provider.with_batch_exporter(exporter).build())))
+        let exporter = match span_exporter() {
+            Ok(exporter) => exporter,
+            Err(error) => {
+                warn!(%error, "not exporting traces");
+                return Ok(None);
+            }
+        };
+        let processor = BatchSpanProcessor::builder(exporter).with_batch_config(batch_config());
+        let provider = SdkTracerProvider::builder()
+            .with_resource(resource())
+            .with_span_processor(processor.build());
+        Ok(Some(Self(provider.build())))
     }
 
     pub fn tracer(&self) -> SdkTracer {
@@ -66,14 +74,124 @@ impl Exporter {
     }
 }
 
-/// The specification counts an empty variable as unset, which the SDK does only for some.
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
+fn is_wanted() -> bool {
+    let lowercase = |name| variable(name).unwrap_or_default().to_ascii_lowercase();
+    if lowercase("OTEL_SDK_DISABLED") == "true" {
+        return false;
+    }
+    let mut is_wanted = otlp("ENDPOINT", Some).is_some();
+    for name in lowercase("OTEL_TRACES_EXPORTER").split(',') {
+        match name.trim() {
+            "otlp" => return true,
+            "none" => is_wanted = false,
+            "" => {}
+            unknown => warn!(
+                unknown,
+                "ignoring a name in OTEL_TRACES_EXPORTER; expected otlp or none"
+            ),
+        }
+    }
+    is_wanted
 }
 
-/// The specification matches the values of these without regard to case.
-fn choice(name: &str) -> String {
-    variable(name).unwrap_or_default().to_ascii_lowercase()
+fn resource() -> Resource {
+    let version = KeyValue::new("service.version", env!("CARGO_PKG_VERSION"));
+    let mut resource = Resource::builder().with_attribute(version);
+    let name = Resource::builder().build().get(&"service.name".into());
+    if name.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
+        resource = resource.with_service_name("dungeon-server");
+    }
+    resource.build()
+}
+
+fn batch_config() -> BatchConfig {
+    let size = |text: String| text.parse().ok().filter(|size| QUEUE_SIZES.contains(size));
+    let queue_size = parsed("OTEL_BSP_MAX_QUEUE_SIZE", size);
+    let batch_size = parsed("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", size);
+    let mut config = BatchConfigBuilder::default()
+        .with_max_queue_size(queue_size.unwrap_or(DEFAULT_QUEUE_SIZE))
+        .with_max_export_batch_size(batch_size.unwrap_or(DEFAULT_BATCH_SIZE));
+    if let Some(delay) = parsed("OTEL_BSP_SCHEDULE_DELAY", milliseconds) {
+        config = config.with_scheduled_delay(delay.max(LEAST_DELAY));
+    }
+    config.build()
+}
+
+fn span_exporter() -> Result<SpanExporter, Box<dyn Error>> {
+    let roots = crypto::roots("the certificate", otlp("CERTIFICATE", Some));
+    let roots = roots.unwrap_or_else(|error| {
+        warn!(error, "trusting no collector over TLS");
+        RootCertStore::empty()
+    });
+    let timeout = match otlp("TIMEOUT", milliseconds) {
+        None => OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT,
+        // The specification means no limit, where the SDK would allow no time.
+        Some(Duration::ZERO) => YEAR,
+        Some(timeout) => timeout.min(YEAR),
+    };
+    // The SDK can choose the protocol only if it is given no TLS settings.
+    let protocol = otlp("PROTOCOL", |name| match &*name.to_ascii_lowercase() {
+        "grpc" => Some(Protocol::Grpc),
+        "http/protobuf" => Some(Protocol::HttpBinary),
+        _ => None,
+    });
+    match protocol {
+        Some(Protocol::Grpc) => over_grpc(roots, timeout),
+        _ => over_http(roots, timeout),
+    }
+}
+
+fn over_grpc(roots: RootCertStore, timeout: Duration) -> Result<SpanExporter, Box<dyn Error>> {
+    let exporter = SpanExporter::builder()
+        .with_tonic()
+        .with_protocol(Protocol::Grpc)
+        .with_timeout(timeout)
+        .with_tls_config(ClientTlsConfig::new().trust_anchors(roots.roots));
+    Ok(exporter.build()?)
+}
+
+fn over_http(roots: RootCertStore, timeout: Duration) -> Result<SpanExporter, Box<dyn Error>> {
+    if otlp("ENDPOINT", Some).is_some_and(|endpoint| !endpoint.contains("://")) {
+        let error = "OTEL_EXPORTER_OTLP_ENDPOINT, or its form for traces, has no scheme; start it \
+                     with http:// or https://";
+        return Err(error.into());
+    }
+    let connector = HttpsConnectorBuilder::new()
+        .with_tls_config(crypto::client_trusting(roots).with_no_client_auth())
+        .https_or_http()
+        .enable_http1()
+        .build();
+    let client = OnRuntime {
+        client: Arc::new(HyperClient::new(connector, timeout, None)),
+        runtime: Handle::current(),
+    };
+    let exporter = SpanExporter::builder()
+        .with_http()
+        .with_protocol(Protocol::HttpBinary)
+        .with_timeout(timeout)
+        .with_http_client(client);
+    Ok(exporter.build()?)
+}
+
+/// The SDK exports from a plain thread, and hyper needs the runtime.
+#[derive(Debug)]
+struct OnRuntime {
+    client: Arc<HyperClient<HttpsConnector<HttpConnector>>>,
+    runtime: Handle,
+}
+
+#[tonic::async_trait]
+impl HttpClient for OnRuntime {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let client = self.client.clone();
+        let sending = async move { client.send_bytes(request).await };
+        self.runtime.spawn(sending).await?
+    }
+}
+
+/// The specification counts an empty variable as unset.
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// As the specification asks, a value that cannot be used is warned of and then counts as unset.
@@ -91,119 +209,6 @@ fn otlp<T>(setting: &str, parse: impl Fn(String) -> Option<T>) -> Option<T> {
         .or_else(|| parsed(&format!("OTEL_EXPORTER_OTLP_{setting}"), &parse))
 }
 
-fn is_wanted() -> bool {
-    let exporters = choice("OTEL_TRACES_EXPORTER");
-    let exporters: Vec<_> = exporters.split(',').map(str::trim).collect();
-    for unknown in exporters
-        .iter()
-        .filter(|name| !["", "otlp", "none"].contains(name))
-    {
-        warn!(
-            unknown,
-            "ignoring a name in OTEL_TRACES_EXPORTER; expected otlp or none"
-        );
-    }
-    let by_default = !exporters.contains(&"none") && otlp("ENDPOINT", Some).is_some();
-    (exporters.contains(&"otlp") || by_default) && choice("OTEL_SDK_DISABLED") != "true"
-}
-
-fn sampler() -> Sampler {
-    let by_parent = |root| Sampler::ParentBased(Box::new(root));
-    let ratio = || parsed("OTEL_TRACES_SAMPLER_ARG", |ratio| ratio.parse().ok()).unwrap_or(1.0);
-    let named = parsed("OTEL_TRACES_SAMPLER", |name| {
-        let name = name.to_ascii_lowercase();
-        let root = match name.trim_start_matches("parentbased_") {
-            "always_on" => Sampler::AlwaysOn,
-            "always_off" => Sampler::AlwaysOff,
-            "traceidratio" => Sampler::TraceIdRatioBased(ratio()),
-            _ => return None,
-        };
-        Some(if name.starts_with("parentbased_") {
-            by_parent(root)
-        } else {
-            root
-        })
-    });
-    named.unwrap_or_else(|| by_parent(Sampler::AlwaysOn))
-}
-
-fn span_exporter() -> Result<SpanExporter, Box<dyn std::error::Error>> {
-    let roots = crypto::roots("the certificate", otlp("CERTIFICATE", Some));
-    let roots = roots.inspect_err(|error| warn!(error, "trusting no collector over TLS"));
-    let roots = roots.unwrap_or_else(|_| RootCertStore::empty());
-    let timeout = match otlp("TIMEOUT", |millis| millis.parse().ok()).unwrap_or(10_000) {
-        0 => YEAR,
-        millis => Duration::from_millis(millis).min(YEAR),
-    };
-    let is_grpc = otlp("PROTOCOL", |protocol| {
-        match &*protocol.to_ascii_lowercase() {
-            "grpc" => Some(true),
-            "http/protobuf" => Some(false),
-            _ => None,
-        }
-    });
-    if is_grpc == Some(true) {
-        let mut exporter = SpanExporter::builder().with_tonic().with_timeout(timeout);
-        if let Some(endpoint) = otlp("ENDPOINT", Some).filter(|it| !it.contains("://"))
-            && otlp("INSECURE", Some).is_some_and(|it| it.eq_ignore_ascii_case("true"))
-        {
-            exporter = exporter.with_endpoint(format!("http://{endpoint}"));
-        }
-        let tls = ClientTlsConfig::new().trust_anchors(roots.roots);
-        let metadata = MetadataMap::from_headers(headers());
-        return Ok(exporter
-            .with_tls_config(tls)
-            .with_metadata(metadata)
-            .build()?);
-    }
-    let tls = crypto::client_trusting(roots).with_no_client_auth();
-    let connector = HttpsConnectorBuilder::new()
-        .with_tls_config(tls)
-        .https_or_http()
-        .enable_http1();
-    let client = HyperClient::new(connector.build(), timeout, None);
-    let client = OnRuntime(Arc::new(client), Handle::current(), headers());
-    let exporter = SpanExporter::builder()
-        .with_http()
-        .with_protocol(Protocol::HttpBinary);
-    Ok(exporter
-        .with_timeout(timeout)
-        .with_http_client(client)
-        .build()?)
-}
-
-/// `KEY=VALUE` pairs between commas, with their values percent-encoded.
-fn headers() -> HeaderMap {
-    let header = |pair: &str| {
-        let (key, value) = pair.split_once('=')?;
-        let value: Vec<u8> = percent_decode_str(value.trim()).collect();
-        Some((
-            key.trim().parse::<HeaderName>().ok()?,
-            value.try_into().ok()?,
-        ))
-    };
-    otlp("HEADERS", Some)
-        .unwrap_or_default()
-        .split(',')
-        .filter_map(header)
-        .collect()
-}
-
-/// The SDK exports from a plain thread, and hyper needs the runtime.
-#[derive(Debug)]
-struct OnRuntime(
-    Arc<HyperClient<HttpsConnector<HttpConnector>>>,
-    Handle,
-    HeaderMap,
-);
-
-#[tonic::async_trait]
-impl HttpClient for OnRuntime {
-    async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        request.headers_mut().extend(self.2.clone());
-        let client = self.0.clone();
-        self.1
-            .spawn(async move { client.send_bytes(request).await })
-            .await?
-    }
+fn milliseconds(text: String) -> Option<Duration> {
+    text.parse().ok().map(Duration::from_millis)
 }
