@@ -71,3 +71,21 @@ groups:
         annotations:
           summary: Connections keep failing with {{ $labels.cause }}.
           runbook_url: docs/runbook.md#dungeonconnectionsfailing
+
+      - alert: DungeonCertificateExpiring
+        expr: |
+          min by (namespace, job) (dungeon_tls_certificate_expiry_timestamp_seconds{job="dungeon"})
+          - time() < 7 * 24 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The server's certificate has less than a week left.
+          runbook_url: docs/runbook.md#dungeoncertificateexpiring
+
+      - alert: DungeonTlsFilesRejected
+        expr: max by (namespace, job) (dungeon_tls_files_rejected{job="dungeon"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: New TLS files were not taken, so a renewal or a revocation has had no effect.
+          runbook_url: docs/runbook.md#dungeontlsfilesrejected

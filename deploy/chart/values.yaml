@@ -6,8 +6,20 @@ image:
   tag: ""
   # Pins the image, whatever the tag points to: "sha256:" and 64 hex digits.
   digest: ""
+  # Always, IfNotPresent or Never. Empty leaves it to Kubernetes.
+  pullPolicy: ""
   # As in a pod: [{name: my-secret}]
   pullSecrets: []
+
+# A parent chart shares these with all its subcharts. Any others are left to those subcharts.
+global:
+  # Takes the place of any registry in image.repository.
+  imageRegistry: ""
+  # Added to image.pullSecrets.
+  imagePullSecrets: []
+
+# Labels for the pods and for everything else that the chart makes.
+commonLabels: {}
 
 # The number of pods. With autoscaling, the smallest number.
 replicas: 2
@@ -38,6 +50,18 @@ maxConnectionAgeGrace: ""
 
 # Any other setting, as a container's variables: [{name: DUNGEON_MAX_COLS, value: "4096"}]
 env: []
+# As in a container. The chart's own values win over variables from here.
+envFrom: []
+
+# These are merged over what the chart derives, so `resources: {limits: {cpu: 2}}` keeps the memory
+# limit. A CPU limit below `cpus` takes its place.
+resources: {}
+podSecurityContext: {}
+securityContext: {}
+
+# As in a pod and its container, for files such as a trace collector's certificate.
+extraVolumes: []
+extraVolumeMounts: []
 
 # "[::]" in an IPv6 cluster.
 listenHost: 0.0.0.0
@@ -46,6 +70,12 @@ adminPort: 9090
 # What the Services declare to a mesh. Empty means grpc, or tls when TLS is on.
 appProtocol: ""
 
+# The Service with one address. The headless one, which has adminPort too, stays inside the cluster.
+service:
+  # ClusterIP, NodePort or LoadBalancer.
+  type: ClusterIP
+  annotations: {}
+
 tls:
   # A Secret with tls.crt and tls.key. Naming one turns TLS on.
   secretName: ""
@@ -53,6 +83,8 @@ tls:
   mutual: false
   # Refuses the client certificates that the Secret's ca.crl revokes.
   crl: false
+  # Another Secret for ca.crt and ca.crl, for when cert-manager owns the first.
+  clientCaSecretName: ""
 
 istio:
   # Makes a PeerAuthentication that requires Istio's mutual TLS on every port but adminPort, so that
@@ -76,12 +108,16 @@ serviceMonitor:
   enabled: false
   # The labels by which your Prometheus selects monitors.
   labels: {}
+  # The time between scrapes, such as 30s. Empty leaves it to Prometheus.
+  interval: ""
 
 # The rules in alerts.yaml, as a PrometheusRule. They need the ServiceMonitor.
 alerts:
   enabled: false
   # The labels by which your Prometheus selects rules.
   labels: {}
+  # Labels on each alert, by which Alertmanager can route it.
+  ruleLabels: {}
   # Where your team can read docs/runbook.md. Each alert links to its own section there.
   runbookUrl: ""
 

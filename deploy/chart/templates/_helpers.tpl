@@ -13,37 +13,66 @@
 {{- $name -}}
 {{- end }}
 
-{{/*
-A Service's name must start with a letter, so a release named 2048 gets dungeon-2048. A cluster
-that allows a digit may already have the Service under its usual name, which then stays.
-*/}}
+{{/* A Service's name must start with a letter, so a release named 2048 gets dungeon-2048. */}}
 {{- define "dungeon.service" -}}
 {{- $name := include "dungeon.name" . -}}
 {{- if regexMatch "^[0-9]" $name -}}
-  {{- if not (lookup "v1" "Service" .Release.Namespace $name) -}}
-    {{- $name = print (include "dungeon.app" .) "-" .Release.Name | trunc 54 | trimSuffix "-" -}}
-    {{- if regexMatch "^[0-9]" $name -}}
-      {{- fail (printf "%s cannot name the Services; set a nameOverride that starts with a letter" $name) -}}
-    {{- end -}}
-  {{- end -}}
+  {{- $name = print (include "dungeon.app" .) "-" .Release.Name | trunc 54 | trimSuffix "-" -}}
+{{- end -}}
+{{- if regexMatch "^[0-9]" $name -}}
+  {{- fail (printf "%s cannot name the Services; set a nameOverride that starts with a letter" $name) -}}
 {{- end -}}
 {{- $name -}}
 {{- end }}
 
-{{- define "dungeon.labels" -}}
+{{/* A Deployment's selector cannot be changed, so it leaves out commonLabels. */}}
+{{- define "dungeon.selector" -}}
 app.kubernetes.io/name: {{ include "dungeon.app" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{- define "dungeon.labels" -}}
+{{- $values := include "dungeon.values" . | fromYaml -}}
+{{- merge (include "dungeon.selector" . | fromYaml) $values.commonLabels | toYaml -}}
+{{- end }}
+
 {{- define "dungeon.image" -}}
-{{- $image := (include "dungeon.values" . | fromYaml).image -}}
-{{- $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}
-{{- with $image.digest }}@{{ . }}{{ end }}
+{{- $values := include "dungeon.values" . | fromYaml -}}
+{{- $repository := $values.image.repository -}}
+{{- with $values.global.imageRegistry -}}
+  {{- /* The first part of an image's name is a registry if it is localhost, or has a dot or a port. */ -}}
+  {{- $path := regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" $repository "" -}}
+  {{- $registry := print (trimSuffix "/" .) "/" -}}
+  {{- if not (hasPrefix $registry $repository) }}{{ $repository = print $registry $path }}{{ end -}}
+{{- end -}}
+{{- $repository }}:{{ $values.image.tag | default .Chart.AppVersion }}
+{{- with $values.image.digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{/* Charts write global.imagePullSecrets both as names and as in a pod. */}}
+{{- define "dungeon.pullSecrets" -}}
+{{- $secrets := list -}}
+{{- range concat .image.pullSecrets .global.imagePullSecrets -}}
+  {{- $secrets = append $secrets (kindIs "string" . | ternary (dict "name" .) .) -}}
+{{- end -}}
+{{- uniq $secrets | toJson -}}
+{{- end }}
+
+{{/* Takes a quantity such as 2, 0.5 or 500m. */}}
+{{- define "dungeon.millicores" -}}
+{{- $cpus := toString . -}}
+{{- mulf (trimSuffix "m" $cpus) (hasSuffix "m" $cpus | ternary 1 1000) | ceil | int -}}
+{{- end }}
+
+{{/* `cpus`, or the CPU limit if that is lower, since a pod cannot request more than its limit. */}}
+{{- define "dungeon.cpus" -}}
+{{- $limit := dig "limits" "cpu" .cpus .resources -}}
+{{- $isLower := lt (include "dungeon.millicores" $limit | int) (include "dungeon.millicores" .cpus | int) -}}
+{{- $isLower | ternary $limit .cpus -}}
 {{- end }}
 
 {{- define "dungeon.threads" -}}
-{{- $cpus := toString .cpus -}}
-{{- divf (trimSuffix "m" $cpus) (hasSuffix "m" $cpus | ternary 1000 1) | ceil | int -}}
+{{- divf (include "dungeon.cpus" . | include "dungeon.millicores") 1000 | ceil | int -}}
 {{- end }}
 
 {{/* The server's dungeon_memory_bound_bytes, rounded up to MiB. docs/reference/server.md explains it. */}}

@@ -17,10 +17,10 @@ spec:
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   selector:
-    matchLabels: {{- include "dungeon.labels" . | nindent 6 }}
+    matchLabels: {{- include "dungeon.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "dungeon.labels" . | fromYaml) $values.podLabels | toYaml | nindent 8 }}
+      labels: {{- mergeOverwrite (include "dungeon.labels" . | fromYaml) $values.podLabels | toYaml | nindent 8 }}
       annotations: {{ toJson $values.podAnnotations }}
     spec:
       # The drain, a second to flush traces, and a second to spare.
@@ -29,7 +29,7 @@ spec:
       enableServiceLinks: false
       serviceAccountName: {{ $values.serviceAccountName | default (include "dungeon.name" .) | quote }}
       automountServiceAccountToken: false
-      imagePullSecrets: {{ toJson $values.image.pullSecrets }}
+      imagePullSecrets: {{ include "dungeon.pullSecrets" $values }}
       nodeSelector: {{ toJson $values.nodeSelector }}
       tolerations: {{ toJson $values.tolerations }}
       {{- with $values.affinity }}
@@ -43,48 +43,24 @@ spec:
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {{- include "dungeon.labels" . | nindent 14 }}
+            matchLabels: {{- include "dungeon.selector" . | nindent 14 }}
         {{- with $values.zoneSpread }}
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: {{ . }}
           labelSelector:
-            matchLabels: {{- include "dungeon.labels" $ | nindent 14 }}
+            matchLabels: {{- include "dungeon.selector" $ | nindent 14 }}
         {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {{ mergeOverwrite (include "dungeon.podSecurityContext" . | fromYaml) $values.podSecurityContext | toJson }}
       containers:
         - name: server
           image: {{ include "dungeon.image" . | quote }}
-          args:
-            - --listen={{ $values.listenHost }}:{{ $values.grpcPort }}
-            - --admin-listen={{ $values.listenHost }}:{{ $values.adminPort }}
-            - --log-format=json
-            - --threads={{ include "dungeon.threads" $values }}
-            - --memory-budget={{ int $values.memoryBudgetMiB }}MiB
-            - --max-calls={{ int $values.maxCalls }}
-            - --max-connections={{ int $values.maxConnections }}
-            - --stream-window={{ $values.streamWindowKiB }}KiB
-            - --drain-delay={{ int $values.drainDelaySeconds }}s
-            - --drain-timeout={{ int $values.drainTimeoutSeconds }}s
-            {{- with $values.maxConnectionAge }}
-            - --max-connection-age={{ . }}
-            {{- end }}
-            {{- with $values.maxConnectionAgeGrace }}
-            - --max-connection-age-grace={{ . }}
-            {{- end }}
-            {{- if $values.tls.secretName }}
-            - --tls-cert=/tls/tls.crt
-            - --tls-key=/tls/tls.key
-            {{- end }}
-            {{- if $values.tls.mutual }}
-            - --tls-client-ca=/tls/ca.crt
-            {{- end }}
-            {{- if $values.tls.crl }}
-            - --tls-client-crl=/tls/ca.crl
-            {{- end }}
+          {{- with $values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
+          args: {{- include "dungeon.args" $values | nindent 12 }}
           env: {{ toJson $values.env }}
+          envFrom: {{ toJson $values.envFrom }}
           ports:
             - {name: grpc, containerPort: {{ $values.grpcPort }}}
             - {name: admin, containerPort: {{ $values.adminPort }}}
@@ -100,18 +76,25 @@ spec:
           livenessProbe:
             httpGet: {path: /livez, port: admin}
             timeoutSeconds: 5
-          resources:
-            # No CPU limit: throttling would stall every call at once.
-            requests: {cpu: {{ $values.cpus }}, memory: {{ include "dungeon.memory" $values }}}
-            limits: {memory: {{ include "dungeon.memory" $values }}}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-      {{- with $values.tls.secretName }}
+          resources: {{ mergeOverwrite (include "dungeon.resources" $values | fromYaml) $values.resources | toJson }}
+          securityContext: {{ mergeOverwrite (include "dungeon.securityContext" . | fromYaml) $values.securityContext | toJson }}
           volumeMounts:
+            {{- if $values.tls.secretName }}
             - {name: tls, mountPath: /tls, readOnly: true}
+            {{- end }}
+            {{- if $values.tls.clientCaSecretName }}
+            - {name: client-ca, mountPath: /client-ca, readOnly: true}
+            {{- end }}
+            {{- range $values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
-        - name: tls
-          secret: {secretName: {{ quote . }}}
-      {{- end }}
+        {{- with $values.tls.secretName }}
+        - {name: tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with $values.tls.clientCaSecretName }}
+        - {name: client-ca, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- range $values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}

@@ -6,4 +6,4 @@ metadata:
 spec:
   maxUnavailable: 1
   selector:
-    matchLabels: {{- include "dungeon.labels" . | nindent 6 }}
+    matchLabels: {{- include "dungeon.selector" . | nindent 6 }}

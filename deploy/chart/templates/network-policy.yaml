@@ -8,7 +8,7 @@ metadata:
   labels: {{- include "dungeon.labels" . | nindent 4 }}
 spec:
   podSelector:
-    matchLabels: {{- include "dungeon.labels" . | nindent 6 }}
+    matchLabels: {{- include "dungeon.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
     {{- range $port, $peers := dict "grpcPort" $policy.callers "adminPort" $policy.scrapers }}

@@ -7,7 +7,7 @@ metadata:
   labels: {{- include "dungeon.labels" . | nindent 4 }}
 spec:
   selector:
-    matchLabels: {{- include "dungeon.labels" . | nindent 6 }}
+    matchLabels: {{- include "dungeon.selector" . | nindent 6 }}
   mtls: {mode: STRICT}
   # Prometheus scrapes each pod's own address, in plain HTTP. Istio heeds this only for a port that
   # a Service names, as the headless one does.

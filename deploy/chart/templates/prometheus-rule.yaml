@@ -6,10 +6,14 @@
 {{- with $values.alerts.runbookUrl }}
 {{- $rules = replace "docs/runbook.md" . $rules }}
 {{- end }}
+{{- $spec := fromYaml $rules }}
+{{- range $spec.groups }}
+  {{- range .rules }}{{ $_ := mergeOverwrite .labels $values.alerts.ruleLabels }}{{ end }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: {{ include "dungeon.name" . }}
-  labels: {{- merge (include "dungeon.labels" . | fromYaml) $values.alerts.labels | toYaml | nindent 4 }}
-spec: {{- fromYaml $rules | toYaml | nindent 2 }}
+  labels: {{- mergeOverwrite (include "dungeon.labels" . | fromYaml) $values.alerts.labels | toYaml | nindent 4 }}
+spec: {{- toYaml $spec | nindent 2 }}
 {{- end }}

@@ -5,8 +5,12 @@ kind: Service
 metadata:
   name: {{ include "dungeon.service" . }}
   labels: {{- include "dungeon.labels" . | nindent 4 }}
+  {{- with $values.service.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
-  selector: {{- include "dungeon.labels" . | nindent 4 }}
+  type: {{ $values.service.type }}
+  selector: {{- include "dungeon.selector" . | nindent 4 }}
   ports:
     - {{- include "dungeon.grpcPort" $values | nindent 6 }}
 ---
@@ -18,7 +22,7 @@ metadata:
   labels: {{- include "dungeon.labels" . | nindent 4 }}
 spec:
   clusterIP: None
-  selector: {{- include "dungeon.labels" . | nindent 4 }}
+  selector: {{- include "dungeon.selector" . | nindent 4 }}
   ports:
     - {{- include "dungeon.grpcPort" $values | nindent 6 }}
     - {name: admin, port: {{ $values.adminPort }}, targetPort: admin, appProtocol: http}

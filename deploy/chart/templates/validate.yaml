@@ -5,6 +5,23 @@
   {{- fail (printf "%s cannot name the Services; expected at most 54 letters, digits and hyphens" $name) }}
 {{- end }}
 
+{{- /* A value that would have no effect is refused. */}}
+{{- if and .Chart.IsRoot (eq (toString $values.enabled) "false") }}
+  {{- fail "enabled is only for a parent chart's condition; to run no pods, set replicas to 0" }}
+{{- end }}
+{{- range $label, $_ := include "dungeon.selector" . | fromYaml }}
+  {{- range list $values.commonLabels $values.podLabels $values.serviceMonitor.labels $values.alerts.labels }}
+    {{- if hasKey . $label }}{{ fail (printf "the chart sets the label %s itself; remove it" $label) }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- $args := include "dungeon.args" $values }}
+{{- range $values.env }}
+  {{- $flag := replace "DUNGEON_" "--" .name | replace "_" "-" | lower }}
+  {{- if contains (print "- " $flag "=") $args }}
+    {{- fail (printf "%s in env has no effect, since the chart passes %s; use the chart's value" .name $flag) }}
+  {{- end }}
+{{- end }}
+
 {{- with $values }}
   {{- if eq (int .grpcPort) (int .adminPort) }}
     {{- fail "grpcPort and adminPort must differ" }}
@@ -24,6 +41,9 @@
   {{- end }}
   {{- if and .tls.crl (not .tls.mutual) }}
     {{- fail "tls.crl needs tls.mutual" }}
+  {{- end }}
+  {{- if and .tls.clientCaSecretName (not .tls.mutual) }}
+    {{- fail "tls.clientCaSecretName needs tls.mutual" }}
   {{- end }}
   {{- if and .alerts.enabled (not .serviceMonitor.enabled) }}
     {{- fail "alerts.enabled needs serviceMonitor.enabled" }}

@@ -5,12 +5,17 @@ begin_check
 need_conda helm kubernetes-helm
 need_apt curl
 
-render() { helm template dungeon deploy/chart "$@"; }
+# Most checks use the chart as it is released, with a copy in place of its symbolic link.
+helm package deploy/chart --destination "$SCRATCH" >/dev/null
+CHART=$(echo "$SCRATCH"/dungeon-*.tgz)
+
+render() { helm template dungeon "$CHART" "$@"; }
 
 check_lint() {
     local example
     helm lint --quiet --strict deploy/chart
-    for example in autoscaling: tls: callers: alerts: zoneSpread: istio.io linkerd.io; do
+    for example in autoscaling: tls: callers: alerts: commonLabels: extraVolumes: zoneSpread: \
+        istio.io linkerd.io; do
         chart_example "$example" >"$SCRATCH/values.yaml"
         helm lint --quiet --strict deploy/chart --values "$SCRATCH/values.yaml"
     done
@@ -28,7 +33,7 @@ check_derived_values() {
 
     for cpus in 0.5:1 250m:1 2000m:2 2.1:3 4:4; do
         manifests=$(render --values - <<<"cpus: ${cpus%:*}")
-        expect_contains "$manifests" "requests: {cpu: ${cpus%:*},"
+        expect_contains "${manifests//\"/}" "requests:{cpu:${cpus%:*},"
         expect_contains "$manifests" "--threads=${cpus#*:}"$'\n'
     done
 
@@ -37,11 +42,41 @@ check_derived_values() {
     expect_contains "$(render --set autoscaling.enabled=true --kube-version 1.26.9)" "type: Resource"
 }
 
+# Each line has values, and what they must put in the manifests, where quotes are left out.
+check_effects() {
+    local values effect
+    while IFS='|' read -r values effect; do
+        expect_contains "$(render --values - <<<"{$values}" | tr -d '"')" "$effect"
+    done <<'END'
+global: {imageRegistry: mirror.example}|image: mirror.example/dungeon-solver:
+global: {imageRegistry: mirror.example/}, image: {repository: games/solver}|image: mirror.example/games/solver:
+global: {imageRegistry: mirror.example}, image: {repository: "old:5000/games/solver"}|image: mirror.example/games/solver:
+global: {imageRegistry: mirror.example/a}, image: {repository: mirror.example/a/solver}|image: mirror.example/a/solver:
+global: {imagePullSecrets: [a, {name: b}]}, image: {pullSecrets: [{name: a}]}|imagePullSecrets: [{name:a},{name:b}]
+image: {pullPolicy: Always}|imagePullPolicy: Always
+service: {type: LoadBalancer}|type: LoadBalancer
+service: {annotations: {internal: "yes"}}|annotations: {internal:yes}
+envFrom: [{secretRef: {name: traces}}]|envFrom: [{secretRef:{name:traces}}]
+resources: {limits: {cpu: 4}}|limits:{cpu:4,memory:
+resources: {limits: {cpu: 4}}|requests:{cpu:2,memory:
+resources: {limits: {cpu: 500m}}|requests:{cpu:500m,memory:
+resources: {limits: {cpu: 500m}}|--threads=1
+resources: {limits: {memory: 9Gi}}|limits:{memory:9Gi},requests:{cpu:2,memory:
+podSecurityContext: {fsGroup: 7}|{fsGroup:7,runAsNonRoot:true,
+securityContext: {readOnlyRootFilesystem: false}|{drop:[ALL]},readOnlyRootFilesystem:false}
+serviceMonitor: {enabled: true, interval: 15s}|interval: 15s
+END
+    local rules
+    rules=$(render --set={serviceMonitor,alerts}.enabled=true --set alerts.ruleLabels.team=games)
+    expect_equal "$(grep -A1 'severity: ' <<<"$rules" | grep -c 'team: games')" \
+        "$(grep -c 'alert: ' deploy/chart/alerts.yaml)"
+}
+
 # Each value in turn is left empty, in the chart and in a subchart, for which Helm has other rules.
 check_empty_values() {
     local parent=$SCRATCH/parent path empty expected
     mkdir -p "$parent/charts"
-    cp -r deploy/chart "$parent/charts/dungeon"
+    cp "$CHART" "$parent/charts"
     printf 'apiVersion: v2\nname: parent\nversion: 1.0.0\n' >"$parent/Chart.yaml"
     # render_both VALUES
     render_both() {
@@ -85,7 +120,8 @@ check_memory() {
     bytes=$(metric "$ADMIN_ADDRESS" dungeon_memory_bound_bytes)
     [[ $bytes ]] || fail "the server has no dungeon_memory_bound_bytes"
     BOUND_MIB=$(((bytes + 1048575) / 1048576))
-    expect_contains "$manifests" "memory: ${BOUND_MIB}Mi}"$'\n'"            limits: {memory: ${BOUND_MIB}Mi}"
+    expect_contains "${manifests//\"/}" "limits:{memory:${BOUND_MIB}Mi},requests:"
+    expect_contains "${manifests//\"/}" ",memory:${BOUND_MIB}Mi}}"
 }
 
 # check_variable NAME VALUE STATUS: the server exits so, and the chart refuses the variable if and
@@ -131,6 +167,16 @@ networkPolicy: {meshPorts: [null]}|/networkPolicy/meshPorts/0
 tls: {mutual: true}|tls.mutual needs tls.secretName
 tls: {secretName: tls, crl: true}|tls.crl needs tls.mutual
 alerts: {enabled: true}|alerts.enabled needs serviceMonitor.enabled
+tls: {secretName: tls, clientCaSecretName: ca}|tls.clientCaSecretName needs tls.mutual
+enabled: false|only for a parent chart
+commonLabels: {app.kubernetes.io/name: mine}|sets the label app.kubernetes.io/name itself
+env: [{name: DUNGEON_MAX_CALLS, value: "9"}]|DUNGEON_MAX_CALLS in env has no effect
+service: {type: ExternalName}|/service/type
+image: {pullPolicy: always}|/image/pullPolicy
+resources: {limit: {cpu: 1}}|limit
+resources: {limits: {cpu: one}}|/resources/limits/cpu
+serviceMonitor: {interval: 30}|/serviceMonitor/interval
+alerts: {ruleLabels: {on-call: games}}|on-call
 nameOverride: a.b|cannot name the Services
 END
     render --values - >/dev/null <<'END'
@@ -142,6 +188,7 @@ END
 
 check_lint
 check_derived_values
+check_effects
 check_refusals
 check_empty_values
 

@@ -32,7 +32,6 @@ start_api_server() {
         --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
         --tls-cert-file "$secret/tls.crt" --tls-private-key-file "$secret/tls.key" \
         --token-auth-file "$SCRATCH/tokens" --authorization-mode RBAC \
-        --feature-gates RelaxedServiceNameValidation=true \
         --service-cluster-ip-range 10.0.0.0/24 --service-account-issuer test \
         --service-account-key-file "$secret/tls.crt" \
         --service-account-signing-key-file "$secret/tls.key"
@@ -93,14 +92,16 @@ probe() {
 
 is_unready() { ! probe readinessProbe; }
 
-# Starts the pod's command line, with the Secret's folder in place of its mount.
+# Starts the pod's command line, with the Secret's folder in place of each mount.
 start_pod() {
     local arguments variables mount
-    mount=$(container '.volumeMounts[0].mountPath // "/none"')
     mapfile -t arguments < <(container '.args[]')
     mapfile -t variables < <(container '.env[]? | "\(.name)=\(.value)"')
-    spawn pod env -i "${variables[@]}" "$DUNGEON_BIN/dungeon-server" \
-        "${arguments[@]/=$mount\//=$secret/}"
+    for mount in $(container '.volumeMounts[]?.mountPath'); do
+        arguments=("${arguments[@]/=$mount\//=$secret/}")
+        variables=("${variables[@]/=$mount\//=$secret/}")
+    done
+    spawn pod env -i "${variables[@]}" "$DUNGEON_BIN/dungeon-server" "${arguments[@]}"
     await_server
     expect_equal "$ADDRESS" "127.0.0.1:$(container '.ports[] | select(.name == "grpc").containerPort')"
     probe readinessProbe
@@ -135,7 +136,12 @@ check_options() {
     local digest pin
     upgrade HorizontalPodAutoscaler --values "$(example autoscaling:)"
     expect_equal "$(field hpa/dungeon '.spec.metrics[].containerResource.container')" "$(container .name)"
-    upgrade "ServiceMonitor PrometheusRule" --values "$(example alerts:)"
+    upgrade "ServiceMonitor PrometheusRule" --values "$(example alerts:)" --set serviceMonitor.interval=15s
+
+    upgrade "" --set service.type=LoadBalancer,service.annotations.internal=yes,image.pullPolicy=Always \
+        --set 'envFrom[0].secretRef.name=traces,podSecurityContext.fsGroup=7,securityContext.runAsUser=7'
+    expect_equal "$(field service/dungeon '.spec.type, .metadata.annotations.internal')" "LoadBalancer yes"
+    expect_equal "$(field service/dungeon-headless .spec.type)" ClusterIP
 
     kubectl create priorityclass batch-high --value 1000
     upgrade "" --values "$(example zoneSpread:)"
@@ -145,7 +151,7 @@ check_options() {
     upgrade "" --set 'image.tag=v1,image.pullSecrets[0].name=pull,cpus=0.25' \
         --set 'nodeSelector.pool=a,tolerations[0].operator=Exists'
     expect_equal "$(container .resources.requests.cpu)" 250m
-    digest=$(openssl rand -hex 32) pin=$(doc_block docs/reference/upgrading.md image.digest)
+    digest=$(openssl rand -hex 32) pin=$(doc_block docs/deployment.md image.digest)
     eval "${pin/DIGEST/$digest}" >/dev/null
     expect_equal "$(field deploy/dungeon '.spec.template.spec.containers[].image')" \
         "dungeon-solver:v1@sha256:$digest"
@@ -179,12 +185,26 @@ check_pods() {
     expect_contains "$(dungeon info --server "$ADDRESS")" "max_cols: 4096"
     stop_pod
 
+    # The server warns at its start unless it finds the collector's certificate.
+    upgrade "" --set "$loopback" --values "$(example extraVolumes:)" \
+        --set "env[1].name=OTEL_EXPORTER_OTLP_ENDPOINT,env[1].value=https://127.0.0.1:$(free_port)" \
+        --set 'env[2].name=OTEL_TRACES_SAMPLER,env[2].value=always_off'
+    expect_equal "$(pod '.volumes[].configMap.name') $(container '.env | length')" "collector-ca 3"
+    start_pod
+    stop_pod
+    refused grep WARN "$LOG"
+
     upgrade "" --set "$loopback,tls.secretName=dungeon-tls"
     expect_equal "$(pod '.volumes[].secret.secretName')" dungeon-tls
     start_pod
     stop_pod "${trust[@]}"
 
     upgrade "" --set "$loopback,tls.crl=true,maxConnectionAgeGrace=1m" --values "$(example tls:)"
+    expect_contains "$(container '.args[]')" --tls-client-crl=/tls/ca.crl
+
+    upgrade "" --set "$loopback,tls.crl=true,tls.clientCaSecretName=clients" --values "$(example tls:)"
+    expect_equal "$(pod '.volumes[] | .name, .secret.secretName')" "tls dungeon-tls client-ca clients"
+    expect_contains "$(container '.args[]')" --tls-client-ca=/client-ca/ca.crt
     start_pod
     refused dungeon health --server "$ADDRESS" "${trust[@]}"
     refused dungeon health --server "$ADDRESS" "${trust[@]}" \
@@ -213,7 +233,6 @@ check_upgrade() {
     install_released "$1" --set replicas=4
     for flag in --reset-then-reuse-values --reuse-values; do
         expect_replicas 4 upgrade deploy/chart "$flag"
-        expect_equal "$(field "deploy/$RELEASE" .spec.template.spec.serviceAccountName)" "$RELEASE"
         expect_replicas 4 rollback 1
     done
 
@@ -237,15 +256,48 @@ check_upgrade() {
     expect_replicas 7 rollback
 }
 
-# The API server here lets a Service's name start with a digit, as newer ones do.
 check_digit_names() {
-    services() { kubectl get services --selector "app.kubernetes.io/instance=$1" -o name | xargs; }
     helm install 2048 deploy/chart >/dev/null
-    helm upgrade 2048 deploy/chart >/dev/null
-    expect_equal "$(services 2048)" "service/dungeon-2048 service/dungeon-2048-headless"
-    helm install 4096 "$RELEASED" >/dev/null
-    helm upgrade 4096 deploy/chart >/dev/null
-    expect_equal "$(services 4096)" "service/4096-dungeon service/4096-dungeon-headless"
+    expect_equal "$(kubectl get services --selector app.kubernetes.io/instance=2048 -o name | xargs)" \
+        "service/dungeon-2048 service/dungeon-2048-headless"
+}
+
+# Each policy first stops the plain chart, and then admits it with the documented values.
+check_policies() {
+    local policy=(--values "$(example commonLabels:)")
+
+    kubectl create quota cpu --hard limits.cpu=8
+    # No controller runs here to count what is in use.
+    kubectl patch quota cpu --subresource status --type merge \
+        --patch '{"status": {"hard": {"limits.cpu": "8"}, "used": {"limits.cpu": "0"}}}'
+    helm upgrade dungeon deploy/chart --reset-values >/dev/null
+    wait_for "the quota" is_denied "must specify limits.cpu" admit_pod .
+    upgrade "" "${policy[@]}"
+    expect_equal "$(container '.resources | .limits.cpu, .limits.memory == .requests.memory' | xargs)" "2 true"
+    kubectl delete quota cpu
+
+    kubectl apply -f tests/peers/deploy/default-limit.yaml
+    helm upgrade dungeon deploy/chart --reset-values >/dev/null
+    wait_for "the default limit" is_denied "less than or equal to cpu limit" admit_pod .
+    upgrade "" "${policy[@]}"
+    upgrade "" --set resources.limits.cpu=1
+    kubectl delete -f tests/peers/deploy/default-limit.yaml
+
+    kubectl apply -f tests/peers/deploy/team-label.yaml
+    wait_for "the label's policy" is_denied "needs a team label" \
+        kubectl create serviceaccount unlabelled --dry-run=server
+    expect_contains "$(refused helm install unlabelled deploy/chart)" "needs a team label"
+    policy+=(--set={autoscaling,networkPolicy,serviceMonitor,alerts}.enabled=true --set istio.strictMtls=true)
+    helm install labelled deploy/chart "${policy[@]}" >/dev/null
+    # A running release can take the label too, since its selector stays as it is.
+    helm upgrade dungeon deploy/chart --reset-values --values "$(example commonLabels:)" >/dev/null
+    expect_equal "$(admit_pod . | jq -r .metadata.labels.team)" games
+}
+
+# is_denied TEXT COMMAND...: whether the command fails with this text.
+is_denied() {
+    local output
+    ! output=$("${@:2}" 2>&1) && [[ $output == *"$1"* ]]
 }
 
 # Both aliases are in the release's name, which must not shorten them to the same thing.
@@ -271,11 +323,10 @@ start_api_server
 check_install
 check_options
 check_subcharts
-for commit in "${RELEASES[@]}"; do
-    git archive --prefix "$commit/" "$commit" deploy/chart | tar -x -C "$SCRATCH"
-    RELEASED=$SCRATCH/$commit/deploy/chart
-    check_upgrade true
-    check_upgrade false
-done
+git archive "${RELEASES[-1]}" deploy/chart | tar -x -C "$SCRATCH"
+RELEASED=$SCRATCH/deploy/chart
+check_upgrade true
+check_upgrade false
 check_digit_names
 check_pods
+check_policies

@@ -118,3 +118,39 @@ tests:
             exp_annotations:
               summary: Connections keep failing with tls_handshake.
               runbook_url: /runbook#dungeonconnectionsfailing
+
+  - name: one replica's certificate has a week left at 30m and is renewed at 60m, as the other's was
+    interval: 1m
+    input_series:
+      - series: dungeon_tls_certificate_expiry_timestamp_seconds{namespace="prod", job="dungeon-headless", pod="a"}
+        values: 606600x59 7776000x10
+      - series: dungeon_tls_certificate_expiry_timestamp_seconds{namespace="prod", job="dungeon-headless", pod="b"}
+        values: 7776000x70
+    alert_rule_test:
+      - {alertname: DungeonCertificateExpiring, eval_time: 44m}
+      - alertname: DungeonCertificateExpiring
+        eval_time: 47m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: The server's certificate has less than a week left.
+              runbook_url: /runbook#dungeoncertificateexpiring
+      - {alertname: DungeonCertificateExpiring, eval_time: 61m}
+
+  - name: one replica rejects its files for two minutes, and then for good
+    interval: 1m
+    input_series:
+      - series: dungeon_tls_files_rejected{namespace="prod", job="dungeon-headless", pod="a"}
+        values: 0x4 1x1 0x12 1x20
+      - series: dungeon_tls_files_rejected{namespace="prod", job="dungeon-headless", pod="b"}
+        values: 0x40
+    alert_rule_test:
+      - {alertname: DungeonTlsFilesRejected, eval_time: 6m}
+      - {alertname: DungeonTlsFilesRejected, eval_time: 24m}
+      - alertname: DungeonTlsFilesRejected
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: New TLS files were not taken, so a renewal or a revocation has had no effect.
+              runbook_url: /runbook#dungeontlsfilesrejected

@@ -24,7 +24,7 @@ spec:
                     matchLabels: {type: object, additionalProperties: {type: string}}
                 endpoints:
                   type: array
-                  items: {type: object, properties: {port: {type: string}}}
+                  items: {type: object, properties: {port: {type: string}, interval: {type: string}}}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
