@@ -44,16 +44,14 @@ impl Args {
         if self.server.is_none() && self.has_tls_files() {
             return Err(Error::Usage("--ca-cert and --cert need --server".into()));
         }
-        self.or(AddressList(vec![Address::InProcess(
-            server::connect_embedded,
-        )]))
+        let embedded = Address::InProcess(server::connect_embedded);
+        self.or(AddressList(vec![embedded]))
     }
 
     /// The named server, or else the one at the default address.
     pub fn or_default_address(&self) -> Result<Target, Error> {
-        self.or(wire::DEFAULT_ADDRESS
-            .parse()
-            .expect("the default is an address"))
+        let default = wire::DEFAULT_ADDRESS.parse();
+        self.or(default.expect("the default is an address"))
     }
 
     fn or(&self, default: AddressList) -> Result<Target, Error> {
@@ -63,14 +61,13 @@ impl Args {
             .0
             .iter()
             .any(|address| matches!(address, Address::Https(_)));
-        let tls = (has_https || self.has_tls_files()).then(|| self.tls(addresses));
-        let tls = tls.transpose().map_err(Error::Usage)?;
-        Ok(Target::new(
-            addresses,
-            tls,
-            self.metadata.iter().cloned().collect(),
-            self.timeout,
-        ))
+        let tls = if has_https || self.has_tls_files() {
+            Some(self.tls(addresses).map_err(Error::Usage)?)
+        } else {
+            None
+        };
+        let metadata = self.metadata.iter().cloned().collect();
+        Ok(Target::new(addresses, tls, metadata, self.timeout))
     }
 
     fn has_tls_files(&self) -> bool {
@@ -96,10 +93,8 @@ impl Args {
         let builder = crypto::client_trusting(roots);
         let mut tls = match (&self.cert, &self.key) {
             (Some(cert), Some(key)) => {
-                let (chain, key) = (
-                    Pem::read("--cert", cert)?.chain()?,
-                    Pem::read("--key", key)?,
-                );
+                let chain = Pem::read("--cert", cert)?.chain()?;
+                let key = Pem::read("--key", key)?;
                 let tls = builder.with_client_auth_cert(chain, key.key()?);
                 tls.map_err(|error| failed(key.blame(error)))?
             }
@@ -113,14 +108,15 @@ impl Args {
 fn metadata_entry(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     const RESERVED: [&str; 4] = ["connection", "content-length", "content-type", "te"];
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    let key = key
-        .parse()
-        .ok()
-        .filter(|key: &HeaderName| !key.as_str().ends_with("-bin"));
-    let key = key.ok_or("the key must be a header name that does not end in -bin")?;
+    let key = match key.parse::<HeaderName>() {
+        Ok(key) if !key.as_str().ends_with("-bin") => key,
+        _ => return Err("the key must be a header name that does not end in -bin"),
+    };
     if key.as_str().starts_with("grpc-") || RESERVED.contains(&key.as_str()) {
         return Err("the key is reserved for gRPC itself");
     }
-    let value = value.parse().ok().filter(|_| value.is_ascii());
-    Ok((key, value.ok_or("the value must be printable ASCII")?))
+    match value.parse() {
+        Ok(header) if value.is_ascii() => Ok((key, header)),
+        _ => Err("the value must be printable ASCII"),
+    }
 }

@@ -28,9 +28,9 @@ pub fn info(args: connection::Args) -> Result<(), Error> {
     print(|out| {
         writeln!(out, "version: {}", printable(&info.version))?;
         writeln!(out, "kernel: {}", printable(&info.kernel))?;
-        limits
-            .by_name()
-            .iter()
-            .try_for_each(|(name, value)| writeln!(out, "{name}: {value}"))
+        for (name, value) in limits.by_name() {
+            writeln!(out, "{name}: {value}")?;
+        }
+        Ok(())
     })
 }

@@ -2,6 +2,7 @@
 
 mod report;
 mod sample;
+mod workload;
 
 use std::{
     num::{NonZeroU16, NonZeroU32},
@@ -18,7 +19,8 @@ use tonic::Status;
 
 use self::{
     report::Report,
-    sample::{Form, Rpc, Sample},
+    sample::{Rpc, Sample},
+    workload::Form,
 };
 use super::{
     block_on, connection,
@@ -66,7 +68,7 @@ pub fn run(args: Args) -> Result<(), Error> {
     args.check()?;
     let target = args.connection.or_default_address()?;
     let samples = args.samples(random::RandomCells::new(&args.grids)?);
-    let report = block_on(async { Ok(drive(&target, samples.leak(), &args).await) })?;
+    let report = block_on(async { Ok(drive(&target, samples.into(), &args).await) })?;
     let printed = print(|out| {
         if args.json {
             json_line(out, &report)
@@ -74,32 +76,28 @@ pub fn run(args: Args) -> Result<(), Error> {
             report.write(out)
         }
     });
-    report.complaint().map_or(printed, |why| {
-        Err(Error::Server(format!("{}: {why}", target.name)))
-    })
+    match report.complaint() {
+        Some(why) => Err(Error::Server(format!("{}: {why}", target.name))),
+        None => printed,
+    }
 }
 
-async fn drive(target: &Target, samples: &'static [Sample], args: &Args) -> Report {
-    let left_out = |name: &str, error: &_| say(format_args!("leaving out {name}: {error}"));
-    let replicas = target.reachable(left_out).await;
+async fn drive(target: &Target, samples: Arc<[Sample]>, args: &Args) -> Report {
     let callers = usize::from(args.concurrency.get());
-    let connections = callers
-        .div_ceil(CALLERS_PER_CONNECTION)
-        .next_multiple_of(replicas.len());
-    let clients: Vec<_> = replicas
-        .into_iter()
-        .cycle()
-        .take(connections)
-        .map(|it| Client::new(target, it))
-        .collect();
+    let clients = connect(target, callers).await;
     let report = Arc::new(Mutex::new(Report::default()));
-    let (started, mut tasks) = (Instant::now(), JoinSet::new());
-    for (caller, client) in (0..callers).zip(clients.into_iter().cycle()) {
-        // The samples are dealt to the callers in turn.
-        let hand = (caller..)
-            .step_by(callers)
-            .map(|nth| &samples[nth % samples.len()]);
-        tasks.spawn(keep_calling(client, hand, report.clone()));
+    let started = Instant::now();
+    let mut tasks = JoinSet::new();
+    for number in 0..callers {
+        let client = clients[number % clients.len()].clone();
+        let samples = samples.clone();
+        let report = report.clone();
+        tasks.spawn(async move {
+            // The samples are dealt to the callers in turn.
+            for turn in (number..).step_by(callers) {
+                call(&client, &samples[turn % samples.len()], &report).await;
+            }
+        });
     }
     sleep(args.duration).await;
     // Calls still under way are cancelled with `tasks`, and count as nothing.
@@ -107,28 +105,44 @@ async fn drive(target: &Target, samples: &'static [Sample], args: &Args) -> Repo
     report.finish(started.elapsed())
 }
 
-async fn keep_calling(
-    client: Client,
-    samples: impl Iterator<Item = &Sample>,
-    report: Arc<Mutex<Report>>,
-) {
-    for sample in samples {
-        let started = Instant::now();
-        // Other calls share the connection, so its progress says nothing about this one.
-        let answers = timeout(client.timeout, sample.call(&client)).await;
-        let silence = |_| Status::deadline_exceeded(CallError::Silence(client.timeout).to_string());
-        match answers.map_err(silence).flatten() {
-            Ok(answers) => {
-                let (latency, wrong) = (started.elapsed(), sample.count_wrong(&answers));
-                report.lock().answered(sample.grids(), wrong, latency);
-            }
-            Err(status) => {
-                // Without a pause, callers would spin on a server that is down.
-                let pause = || Duration::from_millis(fastrand::u64(20..100));
-                let delay = pushback(&status).unwrap_or_else(pause);
-                report.lock().unanswered(status);
-                sleep(delay).await;
-            }
+/// Enough connections for the callers, and as many to each replica.
+async fn connect(target: &Target, callers: usize) -> Vec<Client> {
+    let left_out = |name: &str, error: &_| say(format_args!("leaving out {name}: {error}"));
+    let replicas = target.reachable(left_out).await;
+    let connections = callers
+        .div_ceil(CALLERS_PER_CONNECTION)
+        .next_multiple_of(replicas.len());
+    replicas
+        .into_iter()
+        .cycle()
+        .take(connections)
+        .map(|replica| Client::new(target, replica))
+        .collect()
+}
+
+/// Makes one call, and adds it to the report.
+async fn call(client: &Client, sample: &Sample, report: &Mutex<Report>) {
+    let started = Instant::now();
+    // Other calls share the connection, so its progress says nothing about this one.
+    let answers = match timeout(client.timeout, sample.call(client)).await {
+        Ok(answers) => answers,
+        Err(_) => {
+            let silence = CallError::Silence(client.timeout);
+            Err(Status::deadline_exceeded(silence.to_string()))
+        }
+    };
+    match answers {
+        Ok(answers) => {
+            let latency = started.elapsed();
+            let wrong = sample.count_wrong(&answers);
+            report.lock().answered(sample.grids(), wrong, latency);
+        }
+        Err(status) => {
+            // Without a pause, callers would spin on a server that is down.
+            let pause = || Duration::from_millis(fastrand::u64(20..100));
+            let delay = pushback(&status).unwrap_or_else(pause);
+            report.lock().unanswered(status);
+            sleep(delay).await;
         }
     }
 }

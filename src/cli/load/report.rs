@@ -48,47 +48,49 @@ impl Report {
         if wrong == 0 {
             let micros = latency.as_micros() as u64;
             let spare_bits = (u64::BITS - micros.leading_zeros()).saturating_sub(8);
-            *self
-                .latencies
-                .entry(micros >> spare_bits << spare_bits)
-                .or_default() += 1;
+            let rounded = micros >> spare_bits << spare_bits;
+            *self.latencies.entry(rounded).or_default() += 1;
             self.good_calls += 1;
         }
     }
 
     pub fn unanswered(&mut self, status: Status) {
         let code = code_name(status.code());
-        let reason = reason(&status).map(|reason| format!("/{}", reason.escape_default()));
+        let reason = reason(&status);
+        let name = match &reason {
+            Some(reason) => format!("{code}/{}", reason.escape_default()),
+            None => code.to_string(),
+        };
         let is_refusal = status.code() == Code::Unavailable && reason.is_some();
         let calls = if is_refusal {
             &mut self.refused
         } else {
             &mut self.failed
         };
-        *calls
-            .entry(format!("{code}{}", reason.unwrap_or_default()))
-            .or_default() += 1;
+        *calls.entry(name).or_default() += 1;
         self.last_status = Some(status);
     }
 
     /// The milliseconds that this share of the good calls kept within.
     fn percentile(&self, share: f64) -> Option<f64> {
-        let (rank, mut seen) = ((self.good_calls as f64 * share).ceil() as u64, 0);
-        let (&micros, _) = self.latencies.iter().find(|&(_, calls)| {
+        let rank = (self.good_calls as f64 * share).ceil() as u64;
+        let mut seen = 0;
+        for (&micros, calls) in &self.latencies {
             seen += calls;
-            seen >= rank
-        })?;
-        Some(micros as f64 / 1000.0)
+            if seen >= rank {
+                return Some(micros as f64 / 1000.0);
+            }
+        }
+        None
     }
 
     fn latency(&self) -> Option<Latency> {
-        let [p50, p90, p99, p999, max] = [0.5, 0.9, 0.99, 0.999, 1.0].map(|it| self.percentile(it));
         Some(Latency {
-            p50: p50?,
-            p90: p90?,
-            p99: p99?,
-            p999: p999?,
-            max: max?,
+            p50: self.percentile(0.5)?,
+            p90: self.percentile(0.9)?,
+            p99: self.percentile(0.99)?,
+            p999: self.percentile(0.999)?,
+            max: self.percentile(1.0)?,
         })
     }
 
@@ -106,49 +108,37 @@ impl Report {
 
     /// Why the run counts as a failure, if it does.
     pub fn complaint(&self) -> Option<String> {
-        match (
-            self.wrong_grids,
-            self.good_grids,
-            self.last_status.clone().map(CallError::Status),
-        ) {
-            (1.., _, _) => Some(format!("{} answers were wrong", self.wrong_grids)),
-            (0, 0, Some(error)) => Some(format!("no call was answered; the last got {error}")),
-            (0, 0, None) => Some("no call was answered in time".into()),
-            (0, 1.., _) => None,
+        if self.wrong_grids > 0 {
+            return Some(format!("{} answers were wrong", self.wrong_grids));
         }
+        if self.good_grids > 0 {
+            return None;
+        }
+        Some(match self.last_status.clone().map(CallError::Status) {
+            Some(error) => format!("no call was answered; the last got {error}"),
+            None => "no call was answered in time".into(),
+        })
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let Self {
-            seconds,
-            good_calls,
-            good_grids,
-            calls_per_second,
-            grids_per_second,
-            ..
-        } = self;
         writeln!(
             out,
-            "good:     {good_grids} grids in {good_calls} calls, in {seconds:.1} s"
+            "good:     {} grids in {} calls, in {:.1} s",
+            self.good_grids, self.good_calls, self.seconds
         )?;
         writeln!(
             out,
-            "rate:     {grids_per_second} grids/s, {calls_per_second} calls/s"
+            "rate:     {} grids/s, {} calls/s",
+            self.grids_per_second, self.calls_per_second
         )?;
         writeln!(out, "wrong:    {} grids", self.wrong_grids)?;
         writeln!(out, "refused:  {}", list(&self.refused))?;
         writeln!(out, "failed:   {}", list(&self.failed))?;
-        if let Some(Latency {
-            p50,
-            p90,
-            p99,
-            p999,
-            max,
-        }) = self.latency_ms
-        {
+        if let Some(ms) = &self.latency_ms {
             writeln!(
                 out,
-                "latency:  p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p999}, max {max} ms"
+                "latency:  p50 {}, p90 {}, p99 {}, p99.9 {}, max {} ms",
+                ms.p50, ms.p90, ms.p99, ms.p999, ms.max
             )?;
         }
         Ok(())
@@ -156,12 +146,10 @@ impl Report {
 }
 
 fn list(calls: &ByStatus) -> String {
-    let parts = calls
-        .iter()
-        .map(|(status, count)| format!(", {count} {status}"));
-    format!(
-        "{} calls{}",
-        calls.values().sum::<u64>(),
-        parts.collect::<String>()
-    )
+    let total: u64 = calls.values().sum();
+    let mut text = format!("{total} calls");
+    for (status, count) in calls {
+        text += &format!(", {count} {status}");
+    }
+    text
 }

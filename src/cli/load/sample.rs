@@ -1,6 +1,4 @@
-//! Requests that are encoded and solved beforehand, so that a call costs the client little.
-
-use std::num::NonZeroU32;
+//! One prepared call: sending it, and checking its answers.
 
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
@@ -10,28 +8,10 @@ use tonic::{Request, Status, body::Body, client::Grpc};
 use tonic_prost::ProstCodec;
 use tower::ServiceExt;
 
-use super::Args;
 use crate::{
-    cli::{
-        error::Error,
-        random::{RandomCells, Size},
-    },
-    client::{Client, runs},
-    solver::{self, Grid, GridBuf},
-    wire::{
-        grpc,
-        pb::{self, batch_result::Outcome, dungeon_service_server::SERVICE_NAME},
-    },
+    client::Client,
+    wire::pb::{self, batch_result::Outcome, dungeon_service_server::SERVICE_NAME},
 };
-
-/// Enough distinct cells that the server's branch predictor cannot learn them.
-const POOL_CELLS: u64 = 1 << 20;
-const MOST_SAMPLES: u64 = 1 << 14;
-/// The most cells or grids in one call, since its request is held in memory.
-const MOST_CELLS: u64 = 1 << 28;
-const MOST_GRIDS: u32 = 1 << 20;
-/// The cells in a message of a good size: 1 MiB at the most.
-const MESSAGE_CELLS: u64 = 1 << 18;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Rpc {
@@ -45,173 +25,11 @@ pub enum Rpc {
     Large,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Form {
-    Packed,
-    Rows,
-}
-
-impl Args {
-    fn grids_per_call(&self) -> u32 {
-        let filling = match self.call {
-            Rpc::Batch | Rpc::Stack => (MESSAGE_CELLS / self.grids.size.cells()).clamp(1, 1000),
-            Rpc::Solve | Rpc::Large => 1,
-        };
-        self.grids_per_call.map_or(filling as u32, NonZeroU32::get)
-    }
-
-    /// Refuses flags that do not go together.
-    pub(super) fn check(&self) -> Result<(), Error> {
-        let (call, size, grids) = (self.call, self.grids.size, self.grids_per_call());
-        let min_size = self.min_size.unwrap_or(size);
-        let mistake = if grids > 1 && matches!(call, Rpc::Solve | Rpc::Large) {
-            "--grids-per-call needs --call batch or --call stack".into()
-        } else if self.form == Form::Rows && matches!(call, Rpc::Stack | Rpc::Large) {
-            "--form rows needs --call solve or --call batch".into()
-        } else if min_size.rows > size.rows || min_size.cols > size.cols {
-            format!("--min-size {min_size} is larger than --size {size}")
-        } else if grids > MOST_GRIDS || size.cells().saturating_mul(grids.into()) > MOST_CELLS {
-            format!(
-                "a call may hold {MOST_GRIDS} grids and {MOST_CELLS} cells, not {grids} of {size}"
-            )
-        } else {
-            return Ok(());
-        };
-        Err(Error::Usage(mistake))
-    }
-
-    pub(super) fn samples(&self, mut cells: RandomCells) -> Vec<Sample> {
-        let count = POOL_CELLS.div_ceil(self.grids.size.cells() * u64::from(self.grids_per_call()));
-        (0..count.min(MOST_SAMPLES))
-            .map(|_| self.sample(&mut cells))
-            .collect()
-    }
-
-    fn sample(&self, cells: &mut RandomCells) -> Sample {
-        let (size, with_route) = (self.grids.size, self.route);
-        let draw_one = |_| draw(cells.draw_size(self.min_size.unwrap_or(size), size), cells);
-        let grids: Vec<_> = (0..self.grids_per_call()).map(draw_one).collect();
-        let first = &grids[0];
-        let messages = match self.call {
-            Rpc::Solve => {
-                let grid = Some(self.write(first));
-                vec![grpc::encode(&pb::SolveRequest {
-                    grid,
-                    with_route,
-                    with_table: false,
-                })]
-            }
-            Rpc::Batch => {
-                let item = |grid| pb::BatchItem {
-                    grid,
-                    with_route,
-                    ..Default::default()
-                };
-                let items = grids
-                    .iter()
-                    .map(|grid| item(Some(self.write(grid))))
-                    .collect();
-                vec![grpc::encode(&pb::SolveBatchRequest { items })]
-            }
-            Rpc::Stack => vec![grpc::encode(&self.stack(&grids))],
-            Rpc::Large => {
-                let bands = runs(
-                    first.rows as usize,
-                    MESSAGE_CELLS as usize / first.cols as usize,
-                );
-                let bands = bands.rev().map(|rows| pb::SolveLargeRequest {
-                    total_rows: first.rows,
-                    first_row: rows.start as u32,
-                    band: Some(first.band(rows)),
-                    with_route,
-                });
-                bands.map(|band| grpc::encode(&band)).collect()
-            }
-        };
-        let expected = grids
-            .iter()
-            .map(|grid| self.solve(grid.as_grid()))
-            .collect();
-        Sample {
-            call: self.call,
-            body: messages.concat().into(),
-            expected,
-        }
-    }
-
-    fn stack(&self, grids: &[pb::PackedGrid]) -> pb::SolveStackRequest {
-        let cells = grids.iter().flat_map(|grid| &grid.cells).copied().collect();
-        let mut all = pb::PackedGrid { cells, ..grids[0] };
-        let (mut rows, mut cols) = (Vec::new(), Vec::new());
-        if self
-            .min_size
-            .is_some_and(|min_size| min_size != self.grids.size)
-        {
-            (rows, cols) = grids.iter().map(|grid| (grid.rows, grid.cols)).unzip();
-            (all.rows, all.cols) = (0, 0);
-        }
-        let (count, with_route) = (grids.len() as u32, self.route);
-        pb::SolveStackRequest {
-            count,
-            grids: Some(all),
-            rows,
-            cols,
-            with_route,
-        }
-    }
-
-    fn write(&self, packed: &pb::PackedGrid) -> pb::Grid {
-        let grid = packed.as_grid();
-        let row = |row| pb::Row {
-            cells: (0..grid.cols()).map(|col| grid.cell(row, col)).collect(),
-        };
-        match self.form {
-            Form::Packed => pb::Grid {
-                rows: Vec::new(),
-                packed: Some(packed.clone()),
-            },
-            Form::Rows => pb::Grid {
-                rows: (0..grid.rows()).map(row).collect(),
-                packed: None,
-            },
-        }
-    }
-
-    fn solve(&self, grid: Grid<'_>) -> pb::Solution {
-        let route = self
-            .route
-            .then(|| solver::route(grid))
-            .map(|route| pb::Route {
-                moves: route.moves().into(),
-                health: match self.call {
-                    Rpc::Stack | Rpc::Large => Vec::new(),
-                    Rpc::Solve | Rpc::Batch => route.health(grid),
-                },
-            });
-        pb::Solution {
-            min_health: solver::min_health(grid),
-            route,
-            table: None,
-        }
-    }
-}
-
-fn draw(size: Size, cells: &mut RandomCells) -> pb::PackedGrid {
-    let (rows, cols, cell_type) = (size.rows as usize, size.cols as usize, cells.cell_type());
-    let mut bytes = Vec::with_capacity(rows * cols * cell_type.size());
-    for _ in 0..rows * cols {
-        bytes.extend_from_slice(&cells.draw().to_le_bytes()[..cell_type.size()]);
-    }
-    GridBuf::packed(rows, cols, cell_type, bytes)
-        .expect("the cells fill the shape")
-        .into()
-}
-
 /// One call's messages, and the right answers.
 pub struct Sample {
-    call: Rpc,
-    body: Bytes,
-    expected: Vec<pb::Solution>,
+    pub call: Rpc,
+    pub body: Bytes,
+    pub expected: Vec<pb::Solution>,
 }
 
 impl Sample {
@@ -220,36 +38,32 @@ impl Sample {
     }
 
     /// Cuts a stack's moves into routes. The last takes all the rest, so that a surplus is wrong.
-    fn unstack(&self, reply: &pb::SolveStackResponse) -> impl Iterator<Item = pb::Solution> {
+    fn unstack(&self, reply: &pb::SolveStackResponse) -> Vec<pb::Solution> {
         let mut rest = &reply.moves[..];
-        reply
-            .min_health
-            .iter()
-            .enumerate()
-            .map(move |(index, &min_health)| {
-                let route = self
-                    .expected
-                    .get(index)
-                    .and_then(|right| right.route.as_ref());
-                let route = route.map(|right| {
-                    let length = if index + 1 == self.grids() {
-                        rest.len()
-                    } else {
-                        right.moves.len()
-                    };
-                    let moves =
-                        String::from_utf8_lossy(rest.split_off(..length).unwrap_or_default());
-                    pb::Route {
-                        moves: moves.into(),
-                        health: Vec::new(),
-                    }
+        let mut solutions = Vec::with_capacity(reply.min_health.len());
+        for (index, &min_health) in reply.min_health.iter().enumerate() {
+            let mut solution = pb::Solution {
+                min_health,
+                ..Default::default()
+            };
+            if let Some(expected) = self.expected.get(index)
+                && let Some(route) = &expected.route
+            {
+                let is_last = index + 1 == self.grids();
+                let length = if is_last {
+                    rest.len()
+                } else {
+                    route.moves.len()
+                };
+                let moves = rest.split_off(..length).unwrap_or_default();
+                solution.route = Some(pb::Route {
+                    moves: String::from_utf8_lossy(moves).into(),
+                    health: Vec::new(),
                 });
-                pb::Solution {
-                    min_health,
-                    route,
-                    table: None,
-                }
-            })
+            }
+            solutions.push(solution);
+        }
+        solutions
     }
 
     /// With too few answers or too many, none can be trusted.
@@ -265,45 +79,37 @@ impl Sample {
     }
 
     pub async fn call(&self, client: &Client) -> Result<Vec<pb::Solution>, Status> {
+        let mut answers = Vec::new();
         match self.call {
             Rpc::Solve => {
-                let replies = self.exchange::<pb::SolveResponse>(client, "Solve").await?;
-                Ok(replies
-                    .into_iter()
-                    .filter_map(|reply| reply.solution)
-                    .collect())
+                let replies: Vec<pb::SolveResponse> = self.exchange(client, "Solve").await?;
+                answers.extend(replies.into_iter().filter_map(|reply| reply.solution));
             }
             Rpc::Large => {
-                let replies = self
-                    .exchange::<pb::SolveLargeResponse>(client, "SolveLarge")
-                    .await?;
-                Ok(replies
-                    .into_iter()
-                    .filter_map(|reply| reply.solution)
-                    .collect())
+                let replies: Vec<pb::SolveLargeResponse> =
+                    self.exchange(client, "SolveLarge").await?;
+                answers.extend(replies.into_iter().filter_map(|reply| reply.solution));
             }
             Rpc::Stack => {
-                let replies = self.exchange(client, "SolveStack").await?;
-                Ok(replies
-                    .iter()
-                    .flat_map(|reply| self.unstack(reply))
-                    .collect())
+                for reply in self.exchange(client, "SolveStack").await? {
+                    answers.append(&mut self.unstack(&reply));
+                }
             }
             Rpc::Batch => {
-                let replies = self
-                    .exchange::<pb::SolveBatchResponse>(client, "SolveBatch")
-                    .await?;
-                let results = replies.into_iter().flat_map(|reply| reply.results);
-                let answer = |outcome| match outcome {
-                    Outcome::Solution(solution) => Ok(solution),
-                    Outcome::Error(error) => Err(Status::new(error.code.into(), error.message)),
-                };
-                results
-                    .filter_map(|result| result.outcome)
-                    .map(answer)
-                    .collect()
+                let replies: Vec<pb::SolveBatchResponse> =
+                    self.exchange(client, "SolveBatch").await?;
+                for result in replies.into_iter().flat_map(|reply| reply.results) {
+                    match result.outcome {
+                        Some(Outcome::Solution(solution)) => answers.push(solution),
+                        Some(Outcome::Error(error)) => {
+                            return Err(Status::new(error.code.into(), error.message));
+                        }
+                        None => {}
+                    }
+                }
             }
         }
+        Ok(answers)
     }
 
     /// On the wire every kind of call is a stream of messages each way.

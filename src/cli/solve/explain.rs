@@ -22,12 +22,14 @@ const LOWEST: Style = AnsiColor::Red.on_default().bold();
 /// The explanation, coloured if standard output is a terminal and `NO_COLOR` is not set.
 pub fn explain(source: &Source, journey: &Journey) -> CallResult<String> {
     let (rows, cols) = source.shape();
-    let grid = (rows.max(cols) <= LONGEST_SIDE)
-        .then(|| source.read(0..rows))
-        .transpose()?;
+    let printable = if rows.max(cols) <= LONGEST_SIDE {
+        Some(source.read(0..rows)?)
+    } else {
+        None
+    };
+    let grid = printable.as_ref().map(|packed| packed.as_grid());
     let mut text = String::new();
-    write(&mut text, grid.as_ref().map(|grid| grid.as_grid()), journey)
-        .expect("a string takes anything");
+    write(&mut text, grid, journey).expect("a string takes anything");
     Ok(match AutoStream::choice(&io::stdout()) {
         ColorChoice::Never => anstream::adapter::strip_str(&text).to_string(),
         _ => text,
@@ -72,9 +74,11 @@ fn write_grid(out: &mut String, grid: Grid<'_>, journey: &Journey) -> fmt::Resul
 
 fn write_steps(out: &mut String, journey: &Journey) -> fmt::Result {
     let steps = &journey.steps;
-    let cells = widest((0..steps.len()).map(|step| journey.cell(step).unsigned_abs())) + 1;
-    let healths = widest(steps.iter().map(|step| step.health));
-    let width = cells.max(healths).max("health".len());
+    let signed_cells = (0..steps.len()).map(|step| format!("{:+}", journey.cell(step)));
+    let healths = steps.iter().map(|step| step.health);
+    let width = widest(signed_cells)
+        .max(widest(healths))
+        .max("health".len());
     writeln!(
         out,
         "move      row  column  {:>width$}  {:>width$}",
@@ -86,12 +90,9 @@ fn write_steps(out: &mut String, journey: &Journey) -> fmt::Result {
             _ if steps[index - 1].row == step.row => "right",
             _ => "down",
         };
-        let (row, col, cell, health) =
-            (step.row + 1, step.col + 1, journey.cell(index), step.health);
-        write!(
-            out,
-            "{name:<5}  {row:>6}  {col:>6}  {cell:>+width$}  {health:>width$}"
-        )?;
+        let cell = journey.cell(index);
+        write!(out, "{name:<5}  {:>6}  {:>6}", step.row + 1, step.col + 1)?;
+        write!(out, "  {cell:>+width$}  {:>width$}", step.health)?;
         if Some(index) == journey.lowest {
             write!(out, "  {LOWEST}<- lowest{LOWEST:#}")?;
         }

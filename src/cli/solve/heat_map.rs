@@ -20,33 +20,64 @@ pub struct HeatMap {
     floor: f64,
 }
 
+/// The cells of one tile.
+#[derive(Clone, Default)]
+struct Tile {
+    walls: Total,
+    rooms: Total,
+}
+
+#[derive(Clone, Default)]
+struct Total {
+    sum: f64,
+    count: f64,
+}
+
+impl Tile {
+    fn add(&mut self, cell: f64, is_wall: bool) {
+        let total = if is_wall {
+            &mut self.walls
+        } else {
+            &mut self.rooms
+        };
+        total.sum += cell;
+        total.count += 1.0;
+    }
+
+    fn mean(&self) -> f64 {
+        let majority = if self.walls.count > self.rooms.count {
+            &self.walls
+        } else {
+            &self.rooms
+        };
+        majority.sum / majority.count
+    }
+}
+
 impl HeatMap {
     pub fn read(source: &Source) -> CallResult<Self> {
-        let ((rows, cols), floor) = (source.shape(), floor(source)?);
-        let (tiles_down, tiles_across) = (rows.min(MOST_TILES), cols.min(MOST_TILES));
-        let mut totals = vec![[(0.0, 0.0); 2]; tiles_down * tiles_across];
+        let (rows, cols) = source.shape();
+        let floor = floor(source)?;
+        let tiles_down = rows.min(MOST_TILES);
+        let tiles_across = cols.min(MOST_TILES);
+        let mut tiles = vec![Tile::default(); tiles_down * tiles_across];
         for_each_cell(source, |row, col, cell| {
-            let tile = row * tiles_down / rows * tiles_across + col * tiles_across / cols;
+            let tile_row = row * tiles_down / rows;
+            let tile_col = col * tiles_across / cols;
             let cell = f64::from(cell);
-            let (sum, count) = &mut totals[tile][usize::from(cell < floor)];
-            (*sum, *count) = (*sum + cell, *count + 1.0);
+            tiles[tile_row * tiles_across + tile_col].add(cell, cell < floor);
         })?;
-        let most = totals
-            .into_iter()
-            .map(|[rest, walls]| if walls.1 > rest.1 { walls } else { rest });
-        let means = most.map(|(sum, count)| sum / count).collect();
-        let map = Self {
+        let means: Vec<f64> = tiles.iter().map(Tile::mean).collect();
+        let rooms = means.iter().filter(|&&mean| mean >= floor);
+        let extreme = rooms.map(|mean| mean.abs()).fold(1.0, f64::max).ceil();
+        Ok(Self {
             rows,
             cols,
             tiles_down,
             tiles_across,
             means,
-            extreme: 1.0,
+            extreme,
             floor,
-        };
-        Ok(Self {
-            extreme: map.rooms().map(f64::abs).fold(1.0, f64::max).ceil(),
-            ..map
         })
     }
 
@@ -62,31 +93,43 @@ impl HeatMap {
             .filter(|&mean| mean >= self.floor)
     }
 
+    /// The means of the tiles that are walls.
+    pub fn walls(&self) -> impl Iterator<Item = f64> {
+        self.means.iter().copied().filter(|&mean| mean < self.floor)
+    }
+
     /// From `-SHADES` to `SHADES`. A wall has none.
     pub fn shade(&self, mean: f64) -> Option<i32> {
-        let shades = f64::from(SHADES);
-        (mean >= self.floor).then(|| ((mean / self.extreme + 1.0) * shades).round() as i32 - SHADES)
+        if mean < self.floor {
+            return None;
+        }
+        let from_darkest_red = (mean / self.extreme + 1.0) * f64::from(SHADES);
+        Some(from_darkest_red.round() as i32 - SHADES)
     }
 }
 
 /// The value below which a cell is a wall. Walls are losses of about one size, so large
 /// that on their scale every other cell would have no colour.
 fn floor(source: &Source) -> CallResult<f64> {
-    // The highest gain, and the largest loss of each length in bits.
-    let (mut gain, mut losses) = (0, [0; 33]);
+    let mut highest_gain = 0;
+    // The largest loss of each length in bits.
+    let mut losses = [0; 33];
     for_each_cell(source, |_, _, cell| {
+        highest_gain = highest_gain.max(cell);
         let loss = cell.min(0).unsigned_abs();
         let largest = &mut losses[loss.leading_zeros() as usize];
-        (gain, *largest) = (gain.max(cell), loss.max(*largest));
+        *largest = loss.max(*largest);
     })?;
     let losses = losses.map(f64::from);
     let mut scale = losses.into_iter().fold(0.0, f64::max);
     loop {
+        // The largest cell that would be left if the losses near `scale` were walls.
         let rest = losses
             .into_iter()
             .filter(|&loss| loss <= scale / 2.0)
-            .fold(gain.into(), f64::max);
-        if rest == 0.0 || rest * f64::from(2 * SHADES) >= scale {
+            .fold(highest_gain.into(), f64::max);
+        let rest_has_colour = rest * f64::from(2 * SHADES) >= scale;
+        if rest == 0.0 || rest_has_colour {
             return Ok(-scale);
         }
         scale = rest;
@@ -98,7 +141,9 @@ fn for_each_cell(source: &Source, mut visit: impl FnMut(usize, usize, i32)) -> C
         let slab = source.read(rows.clone())?;
         let grid = slab.as_grid();
         for (slab_row, row) in rows.enumerate() {
-            (0..grid.cols()).for_each(|col| visit(row, col, grid.cell(slab_row, col)));
+            for col in 0..grid.cols() {
+                visit(row, col, grid.cell(slab_row, col));
+            }
         }
     }
     Ok(())

@@ -34,17 +34,16 @@ impl Journey {
 
     /// The step that crosses a room, if any does. Step `n` is `n` moves from the start.
     pub fn step_at(&self, row: usize, col: usize) -> Option<usize> {
-        self.steps
-            .get(row + col)
-            .filter(|step| step.row == row)
-            .map(|_| row + col)
+        let index = row + col;
+        (self.steps.get(index)?.row == row).then_some(index)
     }
 
     /// The cell of a step's room.
     pub fn cell(&self, step: usize) -> i64 {
-        let before = step
-            .checked_sub(1)
-            .map_or(self.min_health, |last| self.steps[last].health);
+        let before = match step {
+            0 => self.min_health,
+            _ => self.steps[step - 1].health,
+        };
         self.steps[step].health.saturating_sub(before)
     }
 

@@ -4,6 +4,7 @@ mod explain;
 mod heat_map;
 mod journey;
 mod picture;
+mod svg;
 
 use std::{
     ffi::OsString,
@@ -27,7 +28,7 @@ use crate::{
     wire::pb,
 };
 
-/// Long enough to ride out a refusal or a quick restart, and short enough to wait for.
+/// Long enough to ride out a quick restart, and short enough that a wrong address is soon reported.
 const RETRY_FOR: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
@@ -68,9 +69,8 @@ pub fn run(args: Args) -> Result<(), Error> {
         other => other,
     };
 
-    let route = args.route || args.explain || args.picture.is_some();
     let wanted = Wanted {
-        route,
+        route: args.route || args.explain || args.picture.is_some(),
         table: args.table,
     };
     let solving = target.solve(&source, wanted, RETRY_FOR.min(target.timeout));
@@ -87,35 +87,38 @@ pub fn run(args: Args) -> Result<(), Error> {
             explanation = explain::explain(&source, &journey).map_err(failed)?;
         }
     }
-    solution.route.take_if(|_| !args.route);
+    if !args.route {
+        solution.route = None;
+    }
     print(|out| {
         if args.json {
-            write_json(out, &solution)
+            write_json(out, &solution)?;
         } else {
-            write_text(out, &solution)
-        }?;
+            write_text(out, &solution)?;
+        }
         out.write_all(explanation.as_bytes())
     })
 }
 
 /// Tells a grid from a file. An existing file wins; a missing one must not be read as a bad grid.
 fn interpret(argument: OsString) -> Result<Input, Error> {
-    let Some(text) = argument
-        .to_str()
-        .filter(|&text| text != "-" && !Path::new(text).exists())
-    else {
-        return Ok(argument.into());
+    let text = match argument.to_str() {
+        Some(text) if text != "-" && !Path::new(text).exists() => text,
+        _ => return Ok(argument.into()),
     };
     let starts_with_letter = |text: &str| text.starts_with(char::is_alphabetic);
+    let has_rows = text.contains(['[', '{', '(', '\n']);
+    let is_option = text.starts_with('-') && starts_with_letter(text.trim_start_matches('-'));
+    if is_option && !has_rows {
+        return Err(Error::Usage(format!(
+            "unknown option {text}; see dungeon solve --help"
+        )));
+    }
     let has_extension = text.rsplit_once('.').is_some_and(|(_, extension)| {
         starts_with_letter(extension) && extension.chars().all(char::is_alphanumeric)
     });
-    let has_rows = text.contains(['[', '{', '(', '\n']);
-    if !has_rows && text.starts_with('-') && starts_with_letter(text.trim_start_matches('-')) {
-        Err(Error::Usage(format!(
-            "unknown option {text}; see dungeon solve --help"
-        )))
-    } else if has_extension || !has_rows && (text.contains('/') || starts_with_letter(text)) {
+    let is_path = text.contains('/') || starts_with_letter(text);
+    if has_extension || (is_path && !has_rows) {
         Ok(argument.into())
     } else {
         Ok(Input::Text(text.into()))
@@ -123,18 +126,15 @@ fn interpret(argument: OsString) -> Result<Input, Error> {
 }
 
 fn check_picture(path: &Path, input: &Input) -> Result<(), Error> {
-    if !path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
-    {
-        return Err(Error::Usage(format!(
-            "--picture {} must end in .svg",
-            path.display()
-        )));
+    let name = path.display();
+    let extension = path.extension().unwrap_or_default();
+    if !extension.eq_ignore_ascii_case("svg") {
+        return Err(Error::Usage(format!("--picture {name} must end in .svg")));
     }
-    fs::metadata(path).map_or(Ok(()), |file| {
-        input.protect_from((&file).into(), path.display())
-    })
+    if let Ok(existing) = fs::metadata(path) {
+        input.protect_from((&existing).into(), name)?;
+    }
+    Ok(())
 }
 
 fn read_one(input: &Input, options: formats::Options) -> Result<Source, Error> {
@@ -159,23 +159,25 @@ fn read_one(input: &Input, options: formats::Options) -> Result<Source, Error> {
 }
 
 fn write_text(out: &mut impl Write, solution: &pb::Solution) -> io::Result<()> {
-    let spaced = |values: &[i64]| {
-        values
-            .iter()
-            .map(i64::to_string)
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
     writeln!(out, "{}", solution.min_health)?;
     if let Some(route) = &solution.route {
-        writeln!(out, "{}", format!("route: {}", route.moves).trim_end())?;
+        // A grid of one room has no moves, and its line should not end in a space.
+        let line = format!("route: {}", route.moves);
+        writeln!(out, "{}", line.trim_end())?;
         writeln!(out, "health: {}", spaced(&route.health))?;
     }
     if let Some(table) = &solution.table {
         writeln!(out, "table:")?;
-        table_rows(table).try_for_each(|row| writeln!(out, "{}", spaced(row)))?;
+        for row in table_rows(table) {
+            writeln!(out, "{}", spaced(row))?;
+        }
     }
     Ok(())
+}
+
+fn spaced(numbers: &[i64]) -> String {
+    let words: Vec<_> = numbers.iter().map(i64::to_string).collect();
+    words.join(" ")
 }
 
 fn write_json(out: &mut impl Write, solution: &pb::Solution) -> io::Result<()> {
