@@ -31,11 +31,11 @@ impl Address {
             authority(rest).map(Self::Https)
         } else {
             // The whole text is tried too, since a host may be called `dns`.
-            let rests = GRPC_SCHEMES
+            GRPC_SCHEMES
                 .iter()
-                .filter_map(|scheme| text.strip_prefix(scheme));
-            let mut authorities = rests.chain([text]).filter_map(authority);
-            authorities
+                .filter_map(|scheme| text.strip_prefix(scheme))
+                .chain([text])
+                .filter_map(authority)
                 .find(|authority| authority.port().is_some())
                 .map(Self::Bare)
         }
@@ -46,9 +46,10 @@ impl Address {
 fn authority(text: &str) -> Option<Authority> {
     let authority: Authority = text.strip_suffix('/').unwrap_or(text).parse().ok()?;
     let host = authority.host();
-    let plain = authority
-        .port_u16()
-        .map_or_else(|| host.into(), |port| format!("{host}:{port}"));
+    let plain = match authority.port_u16() {
+        Some(port) => format!("{host}:{port}"),
+        None => host.to_owned(),
+    };
     (!host.is_empty() && authority == plain).then_some(authority)
 }
 
@@ -90,13 +91,7 @@ impl FromStr for AddressList {
 
 impl fmt::Display for AddressList {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(
-            &self
-                .0
-                .iter()
-                .map(Address::to_string)
-                .collect::<Vec<_>>()
-                .join(","),
-        )
+        let addresses: Vec<_> = self.0.iter().map(Address::to_string).collect();
+        out.write_str(&addresses.join(","))
     }
 }

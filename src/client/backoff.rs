@@ -13,57 +13,102 @@ const LONGEST_DELAY: Duration = Duration::from_secs(2);
 /// failure after progress, so time spent on our own input and output never counts.
 pub struct Backoff {
     limit: Duration,
-    give_up_at: Option<Instant>,
-    /// The failures since the last progress.
-    pub failures: usize,
+    /// Takes the place of `limit` once the server has said that it is overloaded.
+    overload_limit: Duration,
+    outage: Option<Outage>,
+}
+
+/// The failures since the last progress.
+struct Outage {
+    began: Instant,
+    retries: usize,
+    was_overloaded: bool,
 }
 
 impl Backoff {
-    pub fn new(limit: Duration) -> Self {
+    pub fn new(limit: Duration, overload_limit: Duration) -> Self {
         Self {
             limit,
-            give_up_at: None,
-            failures: 0,
+            overload_limit,
+            outage: None,
         }
     }
 
     pub fn note_progress(&mut self) {
-        *self = Self::new(self.limit);
+        self.outage = None;
+    }
+
+    /// The retries since the last progress.
+    pub fn retries(&self) -> usize {
+        self.outage.as_ref().map_or(0, |outage| outage.retries)
+    }
+
+    /// How long it may still go without progress.
+    pub fn time_left(&self) -> Duration {
+        let Some(outage) = &self.outage else {
+            return self.limit;
+        };
+        let limit = if outage.was_overloaded {
+            self.overload_limit
+        } else {
+            self.limit
+        };
+        limit.saturating_sub(outage.began.elapsed())
     }
 
     /// Waits until the next attempt is due, or hands the error back if there is to be none.
     /// `spares` is the number of other replicas that could be tried.
     pub async fn wait(&mut self, error: CallError, spares: usize) -> CallResult<()> {
-        let (silence, pushback) = match &error {
-            CallError::Silence(silence) => (*silence, None),
-            CallError::Status(status) if error.is_transient() => (Duration::ZERO, pushback(status)),
-            _ => return Err(error),
-        };
-        let now = Instant::now();
-        let give_up_at = *self
-            .give_up_at
-            .get_or_insert(now + self.limit.saturating_sub(silence));
-        let mut left = give_up_at.saturating_duration_since(now);
-        // A call may have ended only because we kept it waiting, so it is always tried once more.
-        if self.failures == 0 && silence.is_zero() {
-            left = left.max(LONGEST_DELAY);
+        if !error.is_transient() {
+            return Err(error);
         }
+        let outage = self.outage.get_or_insert_with(|| Outage::new(&error));
+        outage.was_overloaded |= error.is_overloaded();
+        let retries = outage.retries;
+        outage.retries += 1;
+
         // Each replica gets a turn, however little time is left and whatever another one asked.
-        if self.failures >= spares {
-            let delay = pushback.unwrap_or_else(|| self.jittered_delay().min(left));
-            if delay > left || left.is_zero() {
-                return Err(error);
-            }
-            sleep(delay).await;
+        if retries < spares {
+            return Ok(());
         }
-        self.failures += 1;
+        let mut time_left = self.time_left();
+        // Unless the server fell silent, a call is always tried once more. It may have ended only
+        // because we kept it waiting, or have been held by a proxy whose server is gone.
+        if retries == 0 && !matches!(error, CallError::Silence(_)) {
+            time_left = time_left.max(LONGEST_DELAY);
+        }
+        let asked_for = match &error {
+            CallError::Status(status) => pushback(status),
+            _ => None,
+        };
+        let delay = asked_for.unwrap_or_else(|| jittered_delay(retries).min(time_left));
+        if time_left.is_zero() || delay > time_left {
+            return Err(error);
+        }
+        sleep(delay).await;
         Ok(())
     }
+}
 
-    fn jittered_delay(&self) -> Duration {
-        let longest = FIRST_DELAY * (1 << self.failures.min(16));
-        longest
-            .min(LONGEST_DELAY)
-            .mul_f64(0.5 + fastrand::f64() / 2.0)
+impl Outage {
+    fn new(first_error: &CallError) -> Self {
+        let now = Instant::now();
+        let began = match first_error {
+            CallError::Silence(waited) | CallError::Queued(waited) => {
+                now.checked_sub(*waited).unwrap_or(now)
+            }
+            _ => now,
+        };
+        Self {
+            began,
+            retries: 0,
+            was_overloaded: false,
+        }
     }
+}
+
+fn jittered_delay(retries: usize) -> Duration {
+    let doubled = FIRST_DELAY * (1 << retries.min(16));
+    let jitter = 0.5 + fastrand::f64() / 2.0;
+    doubled.min(LONGEST_DELAY).mul_f64(jitter)
 }

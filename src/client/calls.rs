@@ -1,14 +1,15 @@
 //! A connection to one replica, and the calls on it.
 
-use std::{error::Error, io, mem, pin::pin, sync::Arc, time::Duration};
+use std::{io, mem, pin::pin, sync::Arc, time::Duration};
 
+use http::header::{SERVER, VIA};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::time::{self, Instant, timeout_at};
 use tonic::{
     Response, Status,
     body::Body,
-    transport::{self, Endpoint},
+    transport::{self, Channel, Endpoint},
 };
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
@@ -17,7 +18,7 @@ use tower::{ServiceExt, service_fn, util::BoxCloneSyncService};
 
 use super::{
     CallError, CallResult, Target,
-    liveness::{DEAD_AFTER, Monitored, PING_AFTER, Seen},
+    liveness::{DEAD_AFTER, Monitored, PING_AFTER, Peer},
     replica::Replica,
     status::sanitize,
 };
@@ -28,6 +29,10 @@ use crate::{parse::YEAR, wire::pb};
 const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 const STREAM_WINDOW: u32 = 1 << 20;
 
+const WRONG_PEER_HINT: &str = "the connection closed before any answer; check that this is the \
+    server's gRPC port and not its admin port, that TLS is on at both ends or neither (--ca-cert), \
+    and that the server is not stopping or full";
+
 type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, transport::Error>;
 
 #[derive(Clone)]
@@ -35,71 +40,54 @@ pub struct Client {
     pub transport: Transport,
     /// The longest that the server may be silent.
     pub timeout: Duration,
-    seen: Arc<Mutex<Seen>>,
+    /// How long a call may stand still on a server that answers pings, if longer than `timeout`.
+    pub(super) queue_timeout: Duration,
+    peer: Arc<Mutex<Peer>>,
 }
 
 impl Client {
     /// Its connection is made on first use, and again whenever it breaks.
     pub fn new(target: &Target, replica: Replica) -> Self {
-        let (metadata, timeout) = (target.metadata.clone(), target.timeout);
-        // `Replica` does any TLS itself, because `Monitored` has to see the plain frames.
-        let endpoint = Endpoint::from_static("http://localhost")
-            .origin(
-                replica
-                    .origin()
-                    .parse()
-                    .expect("a scheme and an authority make a URI"),
-            )
-            .initial_connection_window_size(CONNECTION_WINDOW)
-            .initial_stream_window_size(STREAM_WINDOW)
-            .http2_keep_alive_interval(PING_AFTER)
-            // hyper would give up on a ping that is queued behind an upload. `Monitored` does not.
-            .keep_alive_timeout(YEAR);
-        let seen = Arc::new(Mutex::new(Seen {
-            last_progress: Instant::now(),
-            mismatch: None,
-        }));
-        let (shared, mut dialled) = (seen.clone(), false);
-        let channel = endpoint.connect_with_connector_lazy(service_fn(move |_| {
-            let dialling = replica.clone().dial(mem::replace(&mut dialled, true));
-            let seen = shared.clone();
-            async move {
-                let too_slow = |_| io::Error::other("timed out while connecting");
-                let socket = time::timeout(DEAD_AFTER, dialling)
-                    .await
-                    .map_err(too_slow)??;
-                io::Result::Ok(TokioIo::new(Monitored::new(socket, seen)))
-            }
-        }));
-        let with_metadata = channel.map_request(move |mut request: http::Request<Body>| {
+        let peer = Arc::new(Mutex::new(Peer::new()));
+        let metadata = target.metadata.clone();
+        let add_metadata = move |mut request: http::Request<Body>| {
             request.headers_mut().extend(metadata.clone());
             request
-        });
+        };
+        let replying_peer = peer.clone();
+        let notice_proxy = move |response: http::Response<Body>| {
+            // Our server sends neither header.
+            if response.headers().contains_key(SERVER) || response.headers().contains_key(VIA) {
+                replying_peer.lock().is_proxy = true;
+            }
+            response
+        };
+        let transport = channel(replica, target.timeout, peer.clone())
+            .map_request(add_metadata)
+            .map_response(notice_proxy)
+            .map_response(sanitize);
         Self {
-            transport: Transport::new(with_metadata.map_response(sanitize)),
-            timeout,
-            seen,
+            transport: Transport::new(transport),
+            timeout: target.timeout,
+            queue_timeout: Duration::ZERO,
+            peer,
         }
     }
 
     pub(super) async fn info(&self) -> CallResult<pb::GetInfoResponse> {
-        self.reply(self.stub().get_info(pb::GetInfoRequest {}))
-            .await
+        let mut stub = self.stub();
+        self.first_reply(stub.get_info(pb::GetInfoRequest {})).await
     }
 
     pub(super) async fn health(&self) -> CallResult<ServingStatus> {
         let mut stub = HealthClient::new(self.transport.clone());
-        Ok(self
-            .reply(stub.check(HealthCheckRequest::default()))
-            .await?
-            .status())
+        let call = stub.check(HealthCheckRequest::default());
+        Ok(self.first_reply(call).await?.status())
     }
 
     pub(super) async fn limits(&self) -> CallResult<pb::Limits> {
-        self.info()
-            .await?
-            .limits
-            .ok_or_else(|| CallError::broken_contract("reported no limits"))
+        let limits = self.info().await?.limits;
+        limits.ok_or_else(|| CallError::broken_contract("reported no limits"))
     }
 
     pub(super) fn stub(&self) -> pb::DungeonServiceClient<Transport> {
@@ -107,42 +95,94 @@ impl Client {
         pb::DungeonServiceClient::new(self.transport.clone()).max_decoding_message_size(usize::MAX)
     }
 
-    /// Waits for a call's reply, unless the server falls silent.
+    /// Waits for a call's reply, unless the call stalls.
     pub(super) async fn reply<T>(
         &self,
         call: impl Future<Output = Result<Response<T>, Status>>,
     ) -> CallResult<T> {
-        let mut status = match self.unless_silent(Instant::now(), call).await? {
-            Ok(reply) => return Ok(reply.into_inner()),
-            Err(status) => status,
-        };
-        if let Some(why) = self
-            .seen
-            .lock()
-            .mismatch
-            .take()
-            .filter(|_| status.source().is_some())
-        {
-            status = Status::unavailable(&why);
-            status.set_source(Arc::new(io::Error::other(why)));
-        }
-        Err(status.into())
+        let reply = self.unless_stalled(Instant::now(), call).await??;
+        Ok(reply.into_inner())
     }
 
-    /// Waits for `event`, until a whole timeout after `since` has passed without progress.
-    pub(super) async fn unless_silent<T>(
+    /// Waits for the reply to a call that opens a connection. If the connection breaks, the peer
+    /// may be no gRPC server at all, and hyper's own error would not suggest that.
+    async fn first_reply<T>(
+        &self,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> CallResult<T> {
+        let reply = self.reply(call).await;
+        let mut peer = self.peer.lock();
+        match reply {
+            Err(error) if error.is_broken_connection() && peer.was_reached => {
+                let cause = peer.socket_error.take();
+                let cause = cause.unwrap_or_else(|| WRONG_PEER_HINT.into());
+                let mut status = Status::unavailable(&cause);
+                status.set_source(Arc::new(io::Error::other(cause)));
+                Err(status.into())
+            }
+            reply => reply,
+        }
+    }
+
+    /// Waits for `event`, for as long as calls make progress or are queued on a live server.
+    /// Time before `since` does not count.
+    pub(super) async fn unless_stalled<T>(
         &self,
         since: Instant,
         event: impl Future<Output = T>,
     ) -> CallResult<T> {
-        let deadline = || since.max(self.seen.lock().last_progress) + self.timeout;
         let mut event = pin!(event);
         loop {
-            match timeout_at(deadline(), &mut event).await {
-                Ok(value) => return Ok(value),
-                Err(_) if deadline() > Instant::now() => {}
-                Err(_) => return Err(CallError::Silence(self.timeout)),
+            let (deadline, _) = self.deadline(since);
+            if let Ok(value) = timeout_at(deadline, &mut event).await {
+                return Ok(value);
+            }
+            // The socket may have moved the deadline meanwhile.
+            let (deadline, error) = self.deadline(since);
+            if deadline <= Instant::now() {
+                return Err(error);
             }
         }
     }
+
+    /// When a wait that began at `since` is to fail if nothing more happens, and with what error.
+    fn deadline(&self, since: Instant) -> (Instant, CallError) {
+        let peer = self.peer.lock();
+        let still_since = since.max(peer.last_progress);
+        let may_be_queued = self.queue_timeout > self.timeout && !peer.is_proxy;
+        if !may_be_queued {
+            return (still_since + self.timeout, CallError::Silence(self.timeout));
+        }
+        let frozen_at = since.max(peer.last_sign_of_life) + self.timeout;
+        let queued_until = still_since + self.queue_timeout;
+        if frozen_at <= queued_until {
+            (frozen_at, CallError::Silence(self.timeout))
+        } else {
+            (queued_until, CallError::Queued(self.queue_timeout))
+        }
+    }
+}
+
+fn channel(replica: Replica, timeout: Duration, peer: Arc<Mutex<Peer>>) -> Channel {
+    // `Replica` does any TLS itself, because `Monitored` has to see the plain frames.
+    let endpoint = Endpoint::from_static("http://localhost")
+        .origin(replica.origin())
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .initial_stream_window_size(STREAM_WINDOW)
+        // A live server must have the time to answer a ping before the timeout.
+        .http2_keep_alive_interval(PING_AFTER.min(timeout / 3))
+        // hyper would give up on a ping that is queued behind an upload. `Monitored` does not.
+        .keep_alive_timeout(YEAR);
+    let mut has_dialled = false;
+    endpoint.connect_with_connector_lazy(service_fn(move |_| {
+        let is_redial = mem::replace(&mut has_dialled, true);
+        let dialling = time::timeout(DEAD_AFTER, replica.clone().dial(is_redial));
+        let peer = peer.clone();
+        async move {
+            let Ok(socket) = dialling.await else {
+                return Err(io::Error::other("timed out while connecting"));
+            };
+            Ok(TokioIo::new(Monitored::new(socket?, peer)))
+        }
+    }))
 }

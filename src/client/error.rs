@@ -2,9 +2,10 @@
 
 use std::{error::Error, io, iter, time::Duration};
 
+use humantime::format_duration;
 use tonic::{Code, Status};
 
-use crate::{proto::reason, wire::grpc};
+use crate::{proto::reason, reason::Reason, wire::grpc};
 
 /// Why one grid has no answer, however often it is sent.
 #[derive(Debug)]
@@ -25,8 +26,12 @@ pub enum CallError {
     Io(#[from] io::Error),
     #[error("{}", describe(.0))]
     Status(#[from] Status),
-    #[error("no answer in {}", humantime::format_duration(*.0))]
+    /// Nothing moved for this long, and the server may be frozen.
+    #[error("no answer in {}", format_duration(*.0))]
     Silence(Duration),
+    /// Nothing moved for this long, but the server answered pings.
+    #[error("no answer in {:.1?}, though the server is alive; it may be full", .0)]
+    Queued(Duration),
     /// A batch gave up, after the calls that held this grid kept breaking.
     #[error("stuck on {name}, which has {rows} x {cols} cells: {cause}")]
     Stuck {
@@ -49,11 +54,15 @@ impl CallError {
             .iter()
             .map(|(name, error)| format!("{name}: {error}"))
             .collect();
-        let telling = |error: &Self| (error.is_from_server(), matches!(error, Self::Status(_)));
-        let is_permanent = failures.iter().all(|(_, error)| error.is_permanent());
-        let errors = failures.into_iter().map(|(_, error)| error);
-        match errors.max_by_key(telling).expect("a target has a replica") {
-            Self::Status(status) if list.len() > 1 && !is_permanent => {
+        let all_permanent = failures.iter().all(|(_, error)| error.is_permanent());
+        // A server's own word tells more than a broken connection, and that more than silence.
+        let most_telling = failures
+            .into_iter()
+            .map(|(_, error)| error)
+            .max_by_key(|error| (error.is_from_server(), error.is_broken_connection()))
+            .expect("a target has a replica");
+        match most_telling {
+            Self::Status(status) if list.len() > 1 && !all_permanent => {
                 Self::Status(Status::with_details_and_metadata(
                     status.code(),
                     format!("every replica failed: {}", list.join("; ")),
@@ -65,28 +74,52 @@ impl CallError {
         }
     }
 
-    /// Whether a server sent it. A status that tonic makes of a broken connection has a source.
+    /// Whether a server or a proxy sent it.
     pub(super) fn is_from_server(&self) -> bool {
         matches!(self, Self::Status(status) if status.source().is_none())
     }
 
-    /// Whether another attempt might succeed.
-    pub(super) fn is_transient(&self) -> bool {
-        use Code::*;
-        let Self::Status(status) = self else {
-            return matches!(self, Self::Silence(_));
-        };
-        // tonic reports a broken connection as any of these.
-        let broken = matches!(status.code(), Unavailable | Unknown | Cancelled | Internal);
-        // The message was too large for a proxy, or was made for the limits of another replica.
-        let too_large = matches!(status.code(), ResourceExhausted | OutOfRange);
-        let stalled = status.code() == DeadlineExceeded;
-        (broken || too_large || stalled) && !self.is_permanent()
+    /// Whether it is a status that tonic made of a failed connection. Only those have a source.
+    pub(super) fn is_broken_connection(&self) -> bool {
+        matches!(self, Self::Status(status) if status.source().is_some())
     }
 
-    /// Whether the service itself turned the call away, as it does when it is full or draining.
-    pub(super) fn is_refusal(&self) -> bool {
-        matches!(self, Self::Status(it) if it.code() == Code::Unavailable && reason(it).is_some())
+    /// Whether another attempt might succeed.
+    pub(super) fn is_transient(&self) -> bool {
+        let status = match self {
+            Self::Status(status) => status,
+            Self::Silence(_) | Self::Queued(_) => return true,
+            Self::Grid(_) | Self::Io(_) | Self::Stuck { .. } => return false,
+        };
+        match status.code() {
+            // tonic reports a broken connection as any of these.
+            Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal => {
+                !self.is_permanent()
+            }
+            // The message was too large for a proxy, or was made for the limits of another replica.
+            Code::ResourceExhausted | Code::OutOfRange => true,
+            // We set no deadline, so the server or a proxy found the call stalled.
+            Code::DeadlineExceeded => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the service had no room for the call.
+    pub(super) fn is_overloaded(&self) -> bool {
+        let Self::Status(status) = self else {
+            return false;
+        };
+        reason(status) == Some(Reason::Overloaded.to_string())
+    }
+
+    /// Whether a smaller message might have fared better. It would not if the service is only full
+    /// or draining.
+    pub(super) fn may_be_due_to_size(&self) -> bool {
+        match self {
+            Self::Queued(_) => false,
+            Self::Status(it) if it.code() == Code::Unavailable && reason(it).is_some() => false,
+            _ => self.is_transient(),
+        }
     }
 
     /// Whether the server's certificate is of a kind that will never be accepted.
@@ -94,24 +127,22 @@ impl CallError {
         let Self::Status(status) = self else {
             return false;
         };
-        let causes = iter::successors(status.source(), |&error| error.source());
-        let mut kinds = causes.filter_map(|cause| cause.downcast_ref().map(io::Error::kind));
-        kinds.any(|kind| kind == io::ErrorKind::Unsupported)
+        causes(status)
+            .filter_map(|cause| cause.downcast_ref::<io::Error>())
+            .any(|cause| cause.kind() == io::ErrorKind::Unsupported)
     }
 
     /// For a call about one grid: blames the grid if the service did. A proxy may use the same
     /// codes for troubles of its own, but gives no reason.
     pub(super) fn blaming_grid_for(self, codes: &[Code]) -> Self {
-        match &self {
-            Self::Status(status) if codes.contains(&status.code()) => match reason(status) {
-                Some(reason) => Self::Grid(Rejection {
-                    reason,
-                    message: status.message().into(),
-                }),
-                None => self,
-            },
-            _ => self,
+        if let Self::Status(status) = &self
+            && codes.contains(&status.code())
+            && let Some(reason) = reason(status)
+        {
+            let message = status.message().into();
+            return Self::Grid(Rejection { reason, message });
         }
+        self
     }
 }
 
@@ -124,10 +155,14 @@ pub fn pushback(status: &Status) -> Option<Duration> {
 
 /// tonic's message for a transport error is vague; the last cause in the chain says what happened.
 fn describe(status: &Status) -> String {
-    let (code, message) = (grpc::code_name(status.code()), status.message());
-    let cause = iter::successors(status.source(), |&error| error.source()).last();
-    match cause.map(ToString::to_string) {
+    let code = grpc::code_name(status.code());
+    let message = status.message();
+    match causes(status).last().map(ToString::to_string) {
         Some(cause) if !message.contains(&cause) => format!("{code}: {message}: {cause}"),
         _ => format!("{code}: {message}"),
     }
+}
+
+fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    iter::successors(status.source(), |&error| error.source())
 }

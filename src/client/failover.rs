@@ -35,6 +35,14 @@ pub struct Target {
     last_used: RefCell<HashMap<String, Instant>>,
 }
 
+/// The replica that answered first.
+struct Winner<T> {
+    client: Client,
+    answer: T,
+    /// How many other replicas have not failed.
+    spares: usize,
+}
+
 impl Target {
     pub fn new(
         addresses: &AddressList,
@@ -48,18 +56,18 @@ impl Target {
             tls: tls.clone(),
         };
         let servers = addresses.0.iter().cloned().map(server).collect();
-        let (name, last_used) = (addresses.to_string(), RefCell::default());
         Self {
-            name,
+            name: addresses.to_string(),
             timeout,
             servers,
             metadata,
-            last_used,
+            last_used: RefCell::default(),
         }
     }
 
     pub async fn info(&self) -> CallResult<pb::GetInfoResponse> {
-        Ok(self.race(async |client| client.info().await).await?.0)
+        let winner = self.race(async |client| client.info().await).await?;
+        Ok(winner.answer)
     }
 
     /// `SERVING` if any replica is.
@@ -72,10 +80,10 @@ impl Target {
                 Err(Status::unavailable(status.as_str_name()).into())
             }
         });
-        serving
-            .await
-            .map(|(status, _)| status)
-            .or_else(|error| unwell.get().ok_or(error))
+        match serving.await {
+            Ok(winner) => Ok(winner.answer),
+            Err(error) => unwell.get().ok_or(error),
+        }
     }
 
     /// The replicas to spread connections over. Those that cannot be reached are reported and
@@ -86,9 +94,11 @@ impl Target {
             return all;
         }
         let probe = async |replica: &Replica| {
-            let health = timeout(PROBE_TIMEOUT, Client::new(self, replica.clone()).health()).await;
-            let health = health.unwrap_or(Err(CallError::Silence(PROBE_TIMEOUT)));
-            health.err().filter(|error| !error.is_from_server())
+            let client = Client::new(self, replica.clone());
+            match timeout(PROBE_TIMEOUT, client.health()).await {
+                Ok(health) => health.err().filter(|error| !error.is_from_server()),
+                Err(_) => Some(CallError::Silence(PROBE_TIMEOUT)),
+            }
         };
         let faults = join_all(all.iter().map(probe)).await;
         if faults.iter().all(Option::is_some) {
@@ -106,36 +116,43 @@ impl Target {
 
     /// Connects to the first replica that tells its limits.
     pub(super) async fn connect(&self, retry: &mut Retry) -> CallResult<(Client, pb::Limits)> {
-        let winner = self
-            .race(async |client| client.limits().await.map(|it| (client, it)))
-            .await;
-        retry.spares = winner.as_ref().ok().map(|&(_, spares)| spares);
-        Ok(winner?.0)
+        retry.spares = None;
+        let winner = self.race(async |client| client.limits().await).await?;
+        retry.spares = Some(winner.spares);
+        Ok((winner.client, winner.answer))
     }
 
-    /// Asks one replica after another, as each fails or is slow. Gives the first answer, and how
-    /// many other replicas have not failed.
-    async fn race<T>(&self, ask: impl AsyncFn(Client) -> CallResult<T>) -> CallResult<(T, usize)> {
-        let (replicas, ask) = (self.replicas().await, &ask);
+    /// Asks one replica after another, as each fails or is slow, until one answers.
+    async fn race<T>(&self, ask: impl AsyncFn(&Client) -> CallResult<T>) -> CallResult<Winner<T>> {
+        let ask_replica = async |replica: &Replica| {
+            let client = Client::new(self, replica.clone());
+            let answer = ask(&client).await;
+            (replica.to_string(), client, answer)
+        };
+        let replicas = self.replicas().await;
         let mut unasked = replicas.iter();
-        let (mut asking, mut failures) = (FuturesUnordered::new(), Vec::new());
+        let mut asking = FuturesUnordered::new();
+        let mut failures = Vec::new();
         while failures.len() < replicas.len() {
-            asking.extend(unasked.next().map(|replica| async move {
-                (
-                    replica.to_string(),
-                    ask(Client::new(self, replica.clone())).await,
-                )
-            }));
-            tokio::select! {
+            if let Some(replica) = unasked.next() {
+                asking.push(ask_replica(replica));
+            }
+            let (name, client, answer) = tokio::select! {
                 biased;
-                Some((name, answer)) = asking.next() => match answer {
-                    Ok(answer) => {
-                        self.last_used.borrow_mut().insert(name, Instant::now());
-                        return Ok((answer, replicas.len() - failures.len() - 1));
-                    }
-                    Err(error) => failures.push((name, error)),
-                },
-                () = sleep(HEAD_START), if unasked.len() > 0 => {}
+                Some(finished) = asking.next() => finished,
+                () = sleep(HEAD_START), if unasked.len() > 0 => continue,
+            };
+            match answer {
+                Ok(answer) => {
+                    self.last_used.borrow_mut().insert(name, Instant::now());
+                    let spares = replicas.len() - failures.len() - 1;
+                    return Ok(Winner {
+                        client,
+                        answer,
+                        spares,
+                    });
+                }
+                Err(error) => failures.push((name, error)),
             }
         }
         Err(CallError::of_all(failures))

@@ -46,11 +46,13 @@ impl Source {
     /// The health on leaving each room of a route that stays on the grid.
     pub(super) fn health(&self, min_health: i64, moves: &str) -> CallResult<Vec<i64>> {
         let mut rooms = rooms(moves).peekable();
-        let (mut now, mut health) = (min_health, Vec::with_capacity(moves.len() + 1));
+        let mut health = Vec::with_capacity(moves.len() + 1);
+        let mut now = min_health;
         for rows in self.slabs() {
             let slab = self.read(rows.clone())?;
             while let Some((row, col)) = rooms.next_if(|(row, _)| rows.contains(row)) {
-                now = now.saturating_add(slab.as_grid().cell(row - rows.start, col).into());
+                let cell = slab.as_grid().cell(row - rows.start, col);
+                now = now.saturating_add(cell.into());
                 health.push(now);
             }
         }
@@ -69,13 +71,8 @@ pub fn runs(rows: usize, height: usize) -> impl DoubleEndedIterator<Item = Range
 /// The row and column of each room on a route, from 0.
 pub fn rooms(moves: &str) -> impl Iterator<Item = (usize, usize)> {
     let mut moves = moves.bytes();
-    iter::successors(Some((0, 0)), move |&(row, col)| {
-        moves.next().map(|step| {
-            if step == b'R' {
-                (row, col + 1)
-            } else {
-                (row + 1, col)
-            }
-        })
+    iter::successors(Some((0, 0)), move |&(row, col)| match moves.next()? {
+        b'R' => Some((row, col + 1)),
+        _ => Some((row + 1, col)),
     })
 }

@@ -1,4 +1,4 @@
-//! Tells a slow server from a silent one, by the bytes that cross the socket.
+//! Tells a slow or busy server from a frozen one, by the bytes that cross the socket.
 //!
 //! | What the socket sees | The server is alive | Calls make progress |
 //! |---|---|---|
@@ -8,7 +8,7 @@
 //! | A write goes through at once, as it would to a frozen server | no | no |
 
 use std::{
-    io::{self, IoSlice},
+    io::{self, ErrorKind, IoSlice},
     mem,
     pin::Pin,
     sync::Arc,
@@ -22,26 +22,43 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use super::mismatch;
 use crate::wire::frames::{self, FrameCursor};
 
-/// The silence after which the server is pinged.
+/// The longest silence before the server is pinged.
 pub const PING_AFTER: Duration = Duration::from_secs(10);
 /// The silence after which the connection is dropped.
 pub const DEAD_AFTER: Duration = Duration::from_secs(20);
 
-/// What a socket tells the calls on it.
-pub struct Seen {
+/// What is known of the other end of a connection.
+pub struct Peer {
+    /// Whether a socket to it has been opened.
+    pub was_reached: bool,
+    /// Whether a proxy has named itself in a reply. Pings then say nothing of the server behind it.
+    pub is_proxy: bool,
+    pub last_sign_of_life: Instant,
     pub last_progress: Instant,
-    /// What was wrong with the server's first bytes. It is kept because hyper tells a call that had
-    /// not yet been sent only that its connection closed.
-    pub mismatch: Option<String>,
+    /// Why the socket failed, unless the peer only hung up. It is kept because hyper tells a call
+    /// that had not yet been sent only that its connection closed.
+    pub socket_error: Option<String>,
+}
+
+impl Peer {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self {
+            was_reached: false,
+            is_proxy: false,
+            last_sign_of_life: now,
+            last_progress: now,
+            socket_error: None,
+        }
+    }
 }
 
 /// A socket, above any TLS, that reports progress and fails once its peer seems dead.
 pub struct Monitored<S> {
     socket: S,
-    seen: Arc<Mutex<Seen>>,
+    peer: Arc<Mutex<Peer>>,
     dead: Pin<Box<Sleep>>,
     write_blocked: bool,
     has_read: bool,
@@ -49,29 +66,44 @@ pub struct Monitored<S> {
 }
 
 impl<S> Monitored<S> {
-    pub fn new(socket: S, seen: Arc<Mutex<Seen>>) -> Self {
-        let (dead, incoming) = (Box::pin(sleep(DEAD_AFTER)), FrameCursor::default());
+    pub fn new(socket: S, peer: Arc<Mutex<Peer>>) -> Self {
+        peer.lock().was_reached = true;
         Self {
             socket,
-            seen,
-            dead,
+            peer,
+            dead: Box::pin(sleep(DEAD_AFTER)),
             write_blocked: false,
             has_read: false,
-            incoming,
+            incoming: FrameCursor::default(),
         }
     }
 
     fn note_life(&mut self, is_progress: bool) {
         let now = Instant::now();
         self.dead.as_mut().reset(now + DEAD_AFTER);
+        let mut peer = self.peer.lock();
+        peer.last_sign_of_life = now;
         if is_progress {
-            self.seen.lock().last_progress = now;
+            peer.last_progress = now;
         }
     }
 
+    fn note_error(&self, error: &io::Error) {
+        let hung_up = matches!(
+            error.kind(),
+            ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof
+        );
+        if !hung_up {
+            self.peer.lock().socket_error = Some(error.to_string());
+        }
+    }
+
+    /// What to return while the socket is not ready.
     fn poll_dead<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
-        let error = || io::Error::new(io::ErrorKind::TimedOut, "no answer to a keepalive ping");
-        self.dead.as_mut().poll(context).map(|()| Err(error()))
+        ready!(self.dead.as_mut().poll(context));
+        let error = io::Error::new(ErrorKind::TimedOut, "no answer to a keepalive ping");
+        self.note_error(&error);
+        Poll::Ready(Err(error))
     }
 }
 
@@ -85,13 +117,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for Monitored<S> {
         let Poll::Ready(read) = Pin::new(&mut self.socket).poll_read(context, buffer) else {
             return self.poll_dead(context);
         };
+        self.has_read = true;
+        read.inspect_err(|error| self.note_error(error))?;
         let bytes = &buffer.filled()[before..];
-        if mem::replace(&mut self.has_read, true) {
-            read?;
-        } else if let Some(why) = mismatch::of_first_byte(read.map(|()| bytes.first().copied())) {
-            self.seen.lock().mismatch = Some(why.clone());
-            return Poll::Ready(Err(io::Error::other(why)));
-        }
         let is_progress = has_more_than_pings(&mut self.incoming, bytes);
         self.note_life(is_progress);
         Poll::Ready(Ok(()))
@@ -106,13 +134,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Monitored<S> {
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.socket).poll_write_vectored(context, slices);
         let was_blocked = mem::replace(&mut self.write_blocked, written.is_pending());
-        if written.is_pending() {
-            return self.poll_dead(context);
-        } else if matches!(written, Poll::Ready(Err(_))) && !self.has_read {
-            // What the server said before it hung up explains more than a broken pipe does.
-            ready!(self.poll_read(context, &mut ReadBuf::new(&mut [0])))?;
-        } else if was_blocked {
-            self.note_life(true);
+        match written {
+            Poll::Pending => return self.poll_dead(context),
+            Poll::Ready(Ok(_)) if was_blocked => self.note_life(true),
+            Poll::Ready(Err(_)) if !self.has_read => {
+                // A TLS alert that came before the server hung up explains more than a broken pipe.
+                ready!(self.poll_read(context, &mut ReadBuf::new(&mut [0])))?;
+            }
+            Poll::Ready(_) => {}
         }
         written
     }
@@ -171,17 +200,6 @@ mod tests {
     /// Its payload looks like a ping.
     const DATA: &[u8] = b"\0\0\x11\0\0\0\0\0\x01\0\0\x08\x06\0\0\0\0\0pingping";
 
-    fn pair() -> (Monitored<DuplexStream>, DuplexStream) {
-        let ((near, far), seen) = (
-            duplex(100),
-            Seen {
-                last_progress: Instant::now(),
-                mismatch: None,
-            },
-        );
-        (Monitored::new(near, Arc::new(seen.into())), far)
-    }
-
     #[test]
     fn frames_are_told_apart_wherever_a_read_ends() {
         let bytes = [PING, DATA, PING].concat();
@@ -199,9 +217,15 @@ mod tests {
         }
     }
 
+    fn pair() -> (Monitored<DuplexStream>, DuplexStream) {
+        let (near, far) = duplex(100);
+        (Monitored::new(near, Arc::new(Mutex::new(Peer::new()))), far)
+    }
+
     #[tokio::test(start_paused = true)]
     async fn pings_keep_a_connection_alive_but_are_no_progress() {
-        let ((mut near, mut far), start) = (pair(), Instant::now());
+        let (mut near, mut far) = pair();
+        let start = Instant::now();
         for _ in 0..3 {
             sleep(PING_AFTER).await;
             far.write_all(PING).await.unwrap();
@@ -209,29 +233,33 @@ mod tests {
         }
         assert_eq!(
             near.read_u8().await.unwrap_err().kind(),
-            io::ErrorKind::TimedOut
+            ErrorKind::TimedOut
         );
         assert_eq!(start.elapsed(), 3 * PING_AFTER + DEAD_AFTER);
-        assert_eq!(near.seen.lock().last_progress, start);
+        let peer = near.peer.lock();
+        assert_eq!(peer.last_progress, start);
+        assert_eq!(peer.last_sign_of_life, start + 3 * PING_AFTER);
     }
 
     #[tokio::test(start_paused = true)]
     async fn writes_that_a_buffer_takes_do_not_hide_a_dead_peer() {
-        let ((mut near, _far), start) = (pair(), Instant::now());
+        let (mut near, _far) = pair();
+        let start = Instant::now();
         sleep(PING_AFTER).await;
         assert_eq!(
             near.write_all(&[0; 101]).await.unwrap_err().kind(),
-            io::ErrorKind::TimedOut
+            ErrorKind::TimedOut
         );
         assert_eq!(
-            (start.elapsed(), near.seen.lock().last_progress),
+            (start.elapsed(), near.peer.lock().last_progress),
             (DEAD_AFTER, start)
         );
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_peer_that_reads_slowly_and_says_nothing_is_alive() {
-        let ((mut near, mut far), start) = (pair(), Instant::now());
+        let (mut near, mut far) = pair();
+        let start = Instant::now();
         tokio::spawn(async move {
             loop {
                 sleep(PING_AFTER).await;
@@ -239,6 +267,6 @@ mod tests {
             }
         });
         near.write_all(&[0; 1000]).await.unwrap();
-        assert_eq!(near.seen.lock().last_progress, start + 9 * PING_AFTER);
+        assert_eq!(near.peer.lock().last_progress, start + 9 * PING_AFTER);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt, io, net::SocketAddr, sync::Arc, time::Duration};
 
-use http::uri::Authority;
+use http::{Uri, uri::Authority};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpStream, UnixStream, lookup_host},
@@ -13,7 +13,7 @@ use tokio_rustls::{
     rustls::{ClientConfig, pki_types::ServerName},
 };
 
-use super::{Address, mismatch};
+use super::{Address, handshake};
 
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
@@ -40,9 +40,12 @@ impl Replica {
     }
 
     /// The scheme and authority of its calls.
-    pub fn origin(&self) -> String {
+    pub fn origin(&self) -> Uri {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
-        format!("{scheme}://{}", authority(&self.address))
+        let origin = format!("{scheme}://{}", authority(&self.address));
+        origin
+            .parse()
+            .expect("a scheme and an authority make a URI")
     }
 
     /// Opens a socket. A `redial` looks the name up again, since the server may have moved.
@@ -65,7 +68,7 @@ impl Replica {
         // The certificate must hold the name that was given, whichever address was dialled.
         let name = ServerName::try_from(host(&self.address)).map_err(io::Error::other)?;
         let socket = TlsConnector::from(tls).connect(name, socket).await;
-        let socket = socket.map_err(mismatch::of_handshake)?;
+        let socket = socket.map_err(handshake::explain)?;
         match socket.get_ref().1.alpn_protocol() {
             Some(b"h2") => Ok(Box::new(socket)),
             _ => Err(io::Error::other(
@@ -77,12 +80,12 @@ impl Replica {
 
 impl fmt::Display for Replica {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self
-            .ip
-            .filter(|ip| authority(&self.address) != ip.to_string())
-        {
-            Some(ip) => write!(out, "{} at {}", self.address, ip.ip()),
-            None => self.address.fmt(out),
+        match self.ip {
+            // An address that was given as an IP address needs no second mention of it.
+            Some(ip) if authority(&self.address) != ip.to_string() => {
+                write!(out, "{} at {}", self.address, ip.ip())
+            }
+            _ => self.address.fmt(out),
         }
     }
 }
@@ -107,10 +110,8 @@ async fn lookup(address: &Address) -> io::Result<Vec<SocketAddr>> {
     };
     let port = authority(address).port_u16().unwrap_or(default_port);
     let mut seen = HashSet::new();
-    Ok(lookup_host((host(address), port))
-        .await?
-        .filter(|&ip| seen.insert(ip))
-        .collect())
+    let ips = lookup_host((host(address), port)).await?;
+    Ok(ips.filter(|&ip| seen.insert(ip)).collect())
 }
 
 async fn dial_tcp(ips: &[SocketAddr]) -> io::Result<TcpStream> {

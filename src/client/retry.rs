@@ -14,12 +14,11 @@ pub struct Retry {
 }
 
 impl Retry {
-    /// It gives up after `limit` without progress.
-    pub fn new(limit: Duration) -> Self {
-        let (backoff, message_size) = (Backoff::new(limit), MessageSize::full());
+    /// It gives up after `limit` without progress, or `overload_limit` if the server is overloaded.
+    pub fn new(limit: Duration, overload_limit: Duration) -> Self {
         Self {
-            backoff,
-            message_size,
+            backoff: Backoff::new(limit, overload_limit),
+            message_size: MessageSize::full(),
             spares: None,
             rows_uploaded: 0,
         }
@@ -41,7 +40,7 @@ impl Retry {
 
     /// Waits until the next attempt is due, or hands the error back if there is to be none.
     pub async fn wait(&mut self, error: CallError) -> CallResult<()> {
-        if self.spares.is_some() && error.is_transient() && !error.is_refusal() {
+        if self.spares.is_some() && error.may_be_due_to_size() {
             self.message_size.note_break();
         }
         self.backoff.wait(error, self.spares.unwrap_or(0)).await
@@ -59,6 +58,10 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
+    fn retry_for(limit: Duration) -> Retry {
+        Retry::new(limit, limit)
+    }
+
     fn broken() -> CallError {
         Status::unknown("connection reset").into()
     }
@@ -74,7 +77,8 @@ mod tests {
 
     /// The wait after each failure, until it gives up.
     async fn delays(retry: &mut Retry, error: impl Fn() -> CallError) -> Vec<Duration> {
-        let (mut delays, mut start) = (Vec::new(), Instant::now());
+        let mut delays = Vec::new();
+        let mut start = Instant::now();
         while retry.wait(error()).await.is_ok() {
             delays.push(start.elapsed());
             start = Instant::now();
@@ -91,7 +95,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn delays_double_up_to_a_cap_and_end_at_the_limit() {
-        let delays = delays(&mut Retry::new(60 * SECOND), broken).await;
+        let delays = delays(&mut retry_for(60 * SECOND), broken).await;
         assert_eq!(delays.iter().sum::<Duration>(), 60 * SECOND);
         let longest = [20, 40, 80, 160, 320, 640, 1280]
             .into_iter()
@@ -110,7 +114,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_clock_starts_at_the_first_failure_after_progress() {
-        let mut retry = Retry::new(5 * SECOND);
+        let mut retry = retry_for(5 * SECOND);
         for _ in 0..2 {
             sleep(100 * SECOND).await;
             assert_eq!(
@@ -124,19 +128,19 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_silence_counts_against_the_limit() {
         let silence = || CallError::Silence(3 * SECOND);
-        assert_eq!(delays(&mut Retry::new(3 * SECOND), silence).await.len(), 0);
-        let delays = delays(&mut Retry::new(5 * SECOND), silence).await;
+        assert_eq!(delays(&mut retry_for(3 * SECOND), silence).await.len(), 0);
+        let delays = delays(&mut retry_for(5 * SECOND), silence).await;
         assert_eq!(delays.iter().sum::<Duration>(), 2 * SECOND);
     }
 
     #[tokio::test(start_paused = true)]
     async fn with_no_time_at_all_a_call_is_still_tried_once_more() {
         assert_eq!(
-            delays(&mut Retry::new(Duration::ZERO), broken).await.len(),
+            delays(&mut retry_for(Duration::ZERO), broken).await.len(),
             1
         );
         assert_eq!(
-            delays(&mut Retry::new(Duration::ZERO), || overloaded("1000")).await,
+            delays(&mut retry_for(Duration::ZERO), || overloaded("1000")).await,
             [SECOND]
         );
     }
@@ -144,7 +148,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_pushback_is_waited_out_in_full_or_not_at_all() {
         for (pushback, waits) in [("3000", 3), ("11000", 0), ("-1", 0), ("soon", 0)] {
-            let delays = delays(&mut Retry::new(10 * SECOND), || overloaded(pushback)).await;
+            let delays = delays(&mut retry_for(10 * SECOND), || overloaded(pushback)).await;
             assert_eq!(delays, vec![3 * SECOND; waits], "{pushback}");
         }
     }
@@ -152,13 +156,13 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn what_a_retry_cannot_mend_is_handed_back_at_once() {
         let denied = || Status::permission_denied("no").into();
-        assert_eq!(delays(&mut Retry::new(60 * SECOND), denied).await.len(), 0);
+        assert_eq!(delays(&mut retry_for(60 * SECOND), denied).await.len(), 0);
     }
 
     #[tokio::test(start_paused = true)]
     async fn each_spare_replica_is_tried_at_once() {
         for error in [|| overloaded("-1"), || CallError::Silence(SECOND)] {
-            let mut retry = Retry::new(Duration::ZERO);
+            let mut retry = retry_for(Duration::ZERO);
             retry.spares = Some(2);
             assert_eq!(delays(&mut retry, error).await, [Duration::ZERO; 2]);
         }
@@ -166,7 +170,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_an_upload_that_gets_further_is_progress() {
-        let mut retry = Retry::new(SECOND);
+        let mut retry = retry_for(SECOND);
         for (rows, is_progress) in [(10, true), (10, false), (4, false), (11, true)] {
             retry.note_upload(rows);
             assert_eq!(
@@ -178,27 +182,45 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn messages_shrink_from_the_second_break_and_grow_back_with_time() {
-        let mut retry = Retry::new(60 * SECOND);
+    async fn messages_shrink_from_the_second_break_and_are_restored_after_a_minute() {
+        let mut retry = retry_for(60 * SECOND);
         retry.spares = Some(0);
-        for kib in [1024, 128, 16, 2, 0, 0] {
+        for kib in [1024, 256, 64, 16, 4, 1, 1] {
             retry.wait(broken()).await.unwrap();
             assert_eq!(message_bytes(&retry), kib << 10);
         }
-        for kib in [0, 2, 16, 128, 1024, 1024] {
+        for kib in [1, 1, 1024] {
             retry.note_answer();
             assert_eq!(message_bytes(&retry), kib << 10);
-            sleep(10 * SECOND).await;
+            sleep(30 * SECOND).await;
         }
     }
 
     #[tokio::test(start_paused = true)]
-    async fn neither_an_outage_nor_a_refusal_is_blamed_on_the_message() {
-        let mut retry = Retry::new(5 * SECOND);
+    async fn an_overloaded_server_gets_its_own_limit_even_if_a_connection_then_breaks() {
+        let mut retry = Retry::new(3 * SECOND, 30 * SECOND);
+        let refused = delays(&mut retry, || overloaded("1000")).await;
+        assert_eq!(refused, [SECOND; 30]);
+
+        retry.note_answer();
+        let absent = delays(&mut retry, broken).await;
+        assert_eq!(absent.iter().sum::<Duration>(), 3 * SECOND);
+
+        retry.note_answer();
+        retry.wait(overloaded("10000")).await.unwrap();
+        let mixed = delays(&mut retry, broken).await;
+        assert_eq!(mixed.iter().sum::<Duration>(), 20 * SECOND);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_outage_refusal_or_queue_is_blamed_on_the_message() {
+        let mut retry = retry_for(5 * SECOND);
         delays(&mut retry, broken).await;
         retry.note_answer();
         retry.spares = Some(0);
         delays(&mut retry, || overloaded("100")).await;
+        retry.note_answer();
+        delays(&mut retry, || CallError::Queued(SECOND)).await;
         assert_eq!(
             (message_bytes(&retry), retry.message_size.is_stuck()),
             (1 << 20, false)

@@ -12,7 +12,9 @@ use tonic::{Status, body::Body};
 pub fn sanitize(mut response: Response<Body>) -> Response<Body> {
     sanitize_fields(response.headers_mut());
     let sanitize_frame = |mut frame: Frame<_>| {
-        frame.trailers_mut().map(sanitize_fields);
+        if let Some(trailers) = frame.trailers_mut() {
+            sanitize_fields(trailers);
+        }
         frame
     };
     response.map(|body| Body::new(body.map_frame(sanitize_frame)))
@@ -25,24 +27,15 @@ fn sanitize_fields(fields: &mut HeaderMap) {
         *message = encoded.try_into().expect("it is printable ASCII");
     }
     let details = fields.remove(Status::GRPC_STATUS_DETAILS);
-    fields.extend(
-        details
-            .and_then(first_base64)
-            .map(|it| (Status::GRPC_STATUS_DETAILS, it)),
-    );
+    if let Some(details) = details.and_then(first_base64) {
+        fields.insert(Status::GRPC_STATUS_DETAILS, details);
+    }
 }
 
-/// A proxy may join the values of a repeated field with commas.
+/// The first value, if it is base64. A proxy may join the values of a repeated field with commas.
 fn first_base64(values: HeaderValue) -> Option<HeaderValue> {
-    let first = values
-        .to_str()
-        .ok()?
-        .split(',')
-        .next()?
-        .trim()
-        .trim_end_matches('=');
-    BASE64_STANDARD_NO_PAD
-        .decode(first)
-        .ok()
-        .and(first.parse().ok())
+    let first = values.to_str().ok()?.split(',').next()?;
+    let unpadded = first.trim().trim_end_matches('=');
+    BASE64_STANDARD_NO_PAD.decode(unpadded).ok()?;
+    unpadded.parse().ok()
 }

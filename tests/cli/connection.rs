@@ -119,6 +119,23 @@ fn solve_rides_out_a_short_absence() {
 }
 
 #[test]
+fn solve_waits_out_an_overloaded_server_for_its_timeout_and_no_longer() {
+    let solve = |timeout| {
+        let mock = Mock::start(Fault::Busy(4, "1000"));
+        dungeon(&[
+            "solve",
+            CLASSIC,
+            "--server",
+            &mock.address,
+            "--timeout",
+            timeout,
+        ])
+    };
+    assert_eq!(solve("1m").quiet(), "7\n");
+    solve("1500ms").fails(3, "UNAVAILABLE: busy");
+}
+
+#[test]
 fn a_frozen_server_runs_into_the_timeout() {
     let server = Server::start(&[]);
     server.signal(Signal::STOP);
@@ -201,7 +218,7 @@ fn mutual_tls_needs_a_certificate_that_the_server_trusts() {
         health(&["--cert", &friend.cert, "--key", &friend.key]).quiet(),
         "SERVING\n"
     );
-    health(&[]).fails(3, &server.address);
+    health(&[]).fails(3, "CertificateRequired");
     health(&["--cert", &stranger.cert, "--key", &stranger.key]).fails(3, &server.address);
     health(&["--cert", &friend.cert, "--key", &stranger.key]).fails(2, "cannot set up TLS");
     health(&["--cert", &friend.cert, "--key", &friend.cert]).fails(2, "no private key");

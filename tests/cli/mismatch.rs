@@ -28,13 +28,16 @@ fn the_admin_port_and_tls_on_one_side_only_are_named() {
     let plain = Server::start(&[]);
     // Which of reading and writing fails first is a race.
     for _ in 0..10 {
-        dungeon(&["info", "--server", &plain.admin_address()]).fails(3, "likely its admin port");
-        dungeon(&["health", "--server", &secure.address]).fails(3, "speaks TLS; give --ca-cert");
+        dungeon(&["info", "--server", &plain.admin_address()]).fails(3, "not its admin port");
+        dungeon(&["health", "--server", &secure.address]).fails(3, "TLS is on at both ends");
         for address in [&plain.address, &plain.admin_address()] {
             dungeon(&["info", "--server", address, "--ca-cert", &authority.cert])
                 .fails(3, "does not speak TLS");
         }
     }
+    let absent = format!("unix:{}", Folder::new().path("absent"));
+    let ran = dungeon(&["info", "--server", &absent]);
+    assert!(!ran.stderr.contains("admin port"), "{ran:?}");
     run(command(&["info"]).env("DUNGEON_SERVER", "")).fails(2, "DUNGEON_SERVER is empty");
 }
 

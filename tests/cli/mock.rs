@@ -5,7 +5,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use dungeon_solver::wire::pb::{
@@ -36,6 +36,8 @@ pub enum Fault {
     Busy(usize, &'static str),
     Denies,
     NeverAnswers,
+    /// Keeps each call waiting for this long, as a server that is short of memory does.
+    Queues(Duration),
     /// Ends each batch `OK` after this many results.
     EndsEarly(usize),
     /// Ends each batch as `STALLED` after its first result.
@@ -126,6 +128,10 @@ impl Service {
             }
             Fault::Denies => Err(Status::permission_denied("go \x1b[2Jaway")),
             Fault::NeverAnswers => std::future::pending().await,
+            Fault::Queues(wait) => {
+                tokio::time::sleep(wait).await;
+                Ok(())
+            }
             _ => Ok(()),
         }
     }

@@ -1,10 +1,10 @@
-//! A gRPC proxy with two habits of real ones: it holds back a reply's headers until its first
-//! message, and it resets a call whose request has a message past a limit of its own.
+//! A gRPC proxy with three habits of real ones. It names itself in each reply, holds back a reply's
+//! headers until its first message, and resets a call that sends a message past a limit of its own.
 
 use bytes::Buf;
 use dungeon_solver::wire::grpc::Prefix;
 use futures_util::{StreamExt, stream};
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, header::SERVER};
 use http_body_util::{BodyStream, StreamBody};
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -49,7 +49,9 @@ async fn forward(
     max_message_bytes: usize,
 ) -> Result<Response<Body>, BoxError> {
     let request = request.map(|body| limited(body, max_message_bytes));
-    let (head, body) = server.oneshot(request).await?.into_parts();
+    let (mut head, body) = server.oneshot(request).await?.into_parts();
+    head.headers
+        .insert(SERVER, HeaderValue::from_static("proxy"));
     let mut frames = BodyStream::new(body);
     let first = frames.next().await;
     Ok(Response::from_parts(

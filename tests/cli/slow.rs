@@ -1,4 +1,4 @@
-//! A slow link is not a silent server, and a silent server is still noticed.
+//! Neither a slow link nor a queue is a silent server, and a silent server is still noticed.
 
 use std::{io::Write, time::Duration};
 
@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{
     common::{Authority, Server, wait_for},
     mock::{self, Fault},
+    proxy::Proxy,
     relay::{Mishap, Relay},
     support::*,
 };
@@ -107,6 +108,29 @@ fn input_that_trickles_in_does_not_hide_a_frozen_server() {
     batch.finish().fails(3, "no answer in 3s");
 }
 
+#[test]
+fn a_frozen_server_is_left_at_the_timeout_even_behind_a_proxy_that_answers_pings() {
+    for is_proxied in [false, true] {
+        let (first, second) = (Server::start(&[]), Server::start(&[]));
+        let proxy = Proxy::start(&first.address, usize::MAX);
+        let address = if is_proxied {
+            &proxy.address
+        } else {
+            &first.address
+        };
+        let relay = Relay::start(Some(address), &[]);
+        let args = ["batch", "-", "--retry-for=1h", "--server", &relay.address];
+        let mut batch = Running::start(&[&args[..], &TIMEOUT].concat());
+        batch.feed("[[1]]\n");
+        batch.lines(1);
+        first.signal(Signal::STOP);
+        relay.point_at(Some(&second.address));
+        batch.feed_and_close("[[-6]]\n");
+        assert_eq!(batch.finish().quiet(), "{\"index\":1,\"min_health\":7}\n");
+    }
+}
+
+const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn in_process(connect: fn() -> tokio::io::DuplexStream, timeout: Duration) -> Target {
@@ -142,12 +166,16 @@ async fn a_server_that_answers_only_pings_gets_the_whole_timeout_and_no_more() {
     assert_eq!(start.elapsed().as_secs(), HOUR.as_secs());
 }
 
-struct Labels(Vec<u32>);
+#[derive(Default)]
+struct Labels {
+    answered: Vec<u32>,
+    outages: Vec<String>,
+}
 
 impl Sink<u32> for Labels {
     fn put(&mut self, label: u32, outcome: Result<pb::Solution, Rejection>) -> std::io::Result<()> {
         outcome.unwrap();
-        self.0.push(label);
+        self.answered.push(label);
         Ok(())
     }
 
@@ -156,7 +184,7 @@ impl Sink<u32> for Labels {
     }
 
     fn retrying(&mut self, error: &CallError) {
-        panic!("{error}");
+        self.outages.push(error.to_string());
     }
 
     fn name(&self, label: &u32) -> String {
@@ -167,15 +195,46 @@ impl Sink<u32> for Labels {
 #[tokio::test(start_paused = true)]
 async fn waiting_for_our_own_input_is_not_the_servers_silence() {
     let target = in_process(|| mock::in_process(Fault::None), Duration::from_secs(1));
-    let ((jobs, inbox), mut answered) = (inbox::channel(), Labels(Vec::new()));
+    let ((jobs, inbox), mut labels) = (inbox::channel(), Labels::default());
     tokio::spawn(async move {
         for label in 0..3 {
             jobs.send(Job::new(label, 0, Ok(one_room())), 1);
             sleep(HOUR).await;
         }
     });
-    batch::run(&target, false, Duration::ZERO, inbox, &mut answered)
+    batch::run(&target, false, Duration::ZERO, inbox, &mut labels)
         .await
         .unwrap();
-    assert_eq!(answered.0, [0, 1, 2]);
+    assert_eq!(labels.answered, [0, 1, 2]);
+    assert!(labels.outages.is_empty(), "{:?}", labels.outages);
+}
+
+/// Runs a batch of one grid, and gives its outcome and the whole seconds that it took.
+async fn batch_of_one(target: &Target, retry_for: Duration) -> (Result<(), CallError>, u64) {
+    let (jobs, inbox) = inbox::channel();
+    jobs.send(Job::new(0, 0, Ok(one_room())), 1);
+    drop(jobs);
+    let start = Instant::now();
+    let outcome = batch::run(target, false, retry_for, inbox, &mut Labels::default()).await;
+    (outcome, start.elapsed().as_secs())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_is_queued_on_a_live_server_keeps_its_place() {
+    const QUEUE: Fault = Fault::Queues(Duration::from_secs(50));
+    for timeout in [SECOND, 30 * SECOND] {
+        let target = in_process(|| mock::in_process(QUEUE), timeout);
+        let (outcome, seconds) = batch_of_one(&target, 60 * SECOND).await;
+        outcome.unwrap();
+        // A call that was sent again would have joined the back of the queue.
+        assert_eq!(seconds, 50);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_stays_queued_until_its_time_is_up_is_sent_once_more() {
+    let target = in_process(|| mock::in_process(Fault::NeverAnswers), 30 * SECOND);
+    let (outcome, seconds) = batch_of_one(&target, 60 * SECOND).await;
+    assert!(outcome.unwrap_err().to_string().contains("no answer in"));
+    assert_eq!(seconds, 60 + 30);
 }

@@ -30,9 +30,9 @@ impl BatchCall {
     /// It needs a first message, because a proxy may hold back the reply's headers until then.
     pub async fn open(client: &Client, first: Vec<pb::SolveBatchRequest>) -> CallResult<Self> {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        first
-            .into_iter()
-            .for_each(|message| drop(requests.send(message)));
+        for message in first {
+            requests.send(message).expect("the receiver is still here");
+        }
         let outgoing = UnboundedReceiverStream::new(outgoing);
         let replies = client.reply(client.stub().solve_batch(outgoing)).await?;
         Ok(Self {
@@ -44,21 +44,20 @@ impl BatchCall {
     }
 
     pub fn send(&self, messages: Vec<pb::SolveBatchRequest>) {
-        // If the call is over, its replies will say why.
-        messages
-            .into_iter()
-            .for_each(|message| drop(self.requests.send(message)));
+        for message in messages {
+            // If the call is over, its replies will say why.
+            let _ = self.requests.send(message);
+        }
     }
 
     /// The results in the next reply. Cancelling it loses nothing.
     pub async fn results(&mut self, client: &Client) -> CallResult<Vec<pb::BatchResult>> {
         let since = *self.waiting_since.get_or_insert_with(Instant::now);
-        let reply = client
-            .unless_silent(since, self.replies.message())
-            .await??;
-        Ok(reply
-            .ok_or_else(|| CallError::broken_contract("ended the batch early"))?
-            .results)
+        let reply = self.replies.message();
+        match client.unless_stalled(since, reply).await?? {
+            Some(reply) => Ok(reply.results),
+            None => Err(CallError::broken_contract("ended the batch early")),
+        }
     }
 
     /// Checks that a result is the next one, and gives what it says.
@@ -73,9 +72,10 @@ impl BatchCall {
         self.waiting_since = None;
         match result.outcome {
             Some(Outcome::Solution(solution)) => Ok(Ok(solution)),
-            Some(Outcome::Error(pb::ItemError {
-                reason, message, ..
-            })) => Ok(Err(Rejection { reason, message })),
+            Some(Outcome::Error(error)) => Ok(Err(Rejection {
+                reason: error.reason,
+                message: error.message,
+            })),
             None => Err(CallError::broken_contract("sent a result with no outcome")),
         }
     }
@@ -86,13 +86,8 @@ impl BatchCall {
     }
 
     /// Ends the call, and waits for the server to free its slot.
-    pub async fn close(self) {
-        let Self {
-            requests,
-            mut replies,
-            ..
-        } = self;
-        drop(requests);
-        let _ = timeout(CLOSE_TIMEOUT, replies.message()).await;
+    pub async fn close(mut self) {
+        drop(self.requests);
+        let _ = timeout(CLOSE_TIMEOUT, self.replies.message()).await;
     }
 }

@@ -20,9 +20,16 @@ struct Shared<T> {
     emptied: Condvar,
 }
 
-/// The channel is a bell. It is rung for the first value and on filling up, and closes at the end.
-pub struct Sender<T>(Arc<Shared<T>>, mpsc::Sender<()>);
-pub struct Receiver<T>(Arc<Shared<T>>, mpsc::Receiver<()>);
+pub struct Sender<T> {
+    shared: Arc<Shared<T>>,
+    /// Wakes the receiver for the first value and on filling up. Dropping it marks the end.
+    bell: mpsc::Sender<()>,
+}
+
+pub struct Receiver<T> {
+    shared: Arc<Shared<T>>,
+    bell: mpsc::Receiver<()>,
+}
 
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
     let state = Mutex::new(State {
@@ -34,18 +41,22 @@ pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
         emptied: Condvar::new(),
     });
     let (ring, bell) = mpsc::channel(1);
-    (Sender(shared.clone(), ring), Receiver(shared, bell))
+    let sender = Sender {
+        shared: shared.clone(),
+        bell: ring,
+    };
+    (sender, Receiver { shared, bell })
 }
 
 impl<T> Sender<T> {
     /// Adds a value that takes `bytes` of memory, and blocks while the inbox is then full.
     pub fn send(&self, value: T, bytes: usize) {
-        let mut state = self.0.state.lock();
+        let mut state = self.shared.state.lock();
         state.values.push(value);
         state.bytes += bytes;
         if state.values.len() == 1 || state.bytes >= CAPACITY {
-            let _ = self.1.try_send(());
-            self.0
+            let _ = self.bell.try_send(());
+            self.shared
                 .emptied
                 .wait_while(&mut state, |state| state.bytes >= CAPACITY);
         }
@@ -57,14 +68,19 @@ impl<T> Receiver<T> {
     pub async fn take(&mut self) -> Vec<T> {
         self.until(|state| !state.values.is_empty()).await;
         let _ = timeout(LINGER, self.until(|state| state.bytes >= CAPACITY)).await;
-        let mut state = self.0.state.lock();
+        let mut state = self.shared.state.lock();
         state.bytes = 0;
-        self.0.emptied.notify_one();
+        self.shared.emptied.notify_one();
         let room = Vec::with_capacity(state.values.len());
         mem::replace(&mut state.values, room)
     }
 
+    /// Waits until the state is `ready`, or the sender is gone.
     async fn until(&mut self, ready: impl Fn(&State<T>) -> bool) {
-        while !ready(&self.0.state.lock()) && self.1.recv().await.is_some() {}
+        while !ready(&self.shared.state.lock()) {
+            if self.bell.recv().await.is_none() {
+                return;
+            }
+        }
     }
 }

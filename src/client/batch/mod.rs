@@ -9,7 +9,6 @@ mod queue;
 
 use std::{io, iter, time::Duration};
 
-use futures_util::future::OptionFuture;
 use tonic::Code;
 
 pub use self::queue::Job;
@@ -36,11 +35,10 @@ pub async fn run<L>(
     inbox: inbox::Receiver<Job<L>>,
     sink: &mut impl Sink<L>,
 ) -> CallResult<()> {
-    let queue = Queue::new(inbox, with_route);
     let mut batch = Batch {
         target,
-        queue,
-        retry: Retry::new(retry_for),
+        queue: Queue::new(inbox, with_route),
+        retry: Retry::new(retry_for, retry_for),
         sink,
     };
     let mut connection = None;
@@ -49,28 +47,18 @@ pub async fn run<L>(
         batch.sink.flush()?;
         if !batch.queue.jobs.is_empty() {
             if let Err(error) = batch.advance(&mut connection).await {
-                (connection, batch.queue.sent) = (None, 0);
+                connection = None;
+                batch.queue.sent = 0;
                 batch.back_off(error).await?;
             }
         } else if batch.queue.inbox_ended {
             break;
         } else {
-            let call = connection
-                .as_mut()
-                .and_then(|connection| connection.call.as_mut());
-            tokio::select! {
-                biased;
-                // A server may end an idle call. That is no failure, so it costs no retry.
-                Some(()) = OptionFuture::from(call.map(BatchCall::ended)) => connection = None,
-                () = batch.queue.refill() => {}
-            }
+            batch.wait_for_input(&mut connection).await;
         }
     }
-    if let Some(Connection {
-        call: Some(call), ..
-    }) = connection
-    {
-        call.close().await;
+    if let Some(connection) = &mut connection {
+        connection.close_call().await;
     }
     Ok(())
 }
@@ -83,6 +71,23 @@ struct Connection {
     call: Option<BatchCall>,
 }
 
+impl Connection {
+    async fn open(target: &Target, retry: &mut Retry) -> CallResult<Self> {
+        let (client, limits) = target.connect(retry).await?;
+        Ok(Self {
+            client,
+            limits,
+            call: None,
+        })
+    }
+
+    async fn close_call(&mut self) {
+        if let Some(call) = self.call.take() {
+            call.close().await;
+        }
+    }
+}
+
 struct Batch<'a, L, S> {
     target: &'a Target,
     queue: Queue<L>,
@@ -91,35 +96,42 @@ struct Batch<'a, L, S> {
 }
 
 impl<L, S: Sink<L>> Batch<'_, L, S> {
+    async fn wait_for_input(&mut self, connection: &mut Option<Connection>) {
+        let Some(call) = connection.as_mut().and_then(|open| open.call.as_mut()) else {
+            return self.queue.refill().await;
+        };
+        tokio::select! {
+            biased;
+            // A server may end an idle call. That is no failure, so it costs no retry.
+            () = call.ended() => *connection = None,
+            () = self.queue.refill() => {}
+        }
+    }
+
     /// Takes one step towards an outcome for the front job, which is a grid.
     async fn advance(&mut self, connection: &mut Option<Connection>) -> CallResult<()> {
-        let Connection {
-            client,
-            limits,
-            call,
-        } = match connection {
+        let connection = match connection {
             Some(connection) => connection,
-            None => {
-                let (client, limits) = self.target.connect(&mut self.retry).await?;
-                connection.insert(Connection {
-                    client,
-                    limits,
-                    call: None,
-                })
-            }
+            None => connection.insert(Connection::open(self.target, &mut self.retry).await?),
         };
-        let messages = iter::from_fn(|| self.queue.pack(limits, self.retry.message_size)).collect();
-        if self.queue.sent == 0 {
+        // A call that is queued on a live server keeps its place for as long as we would retry.
+        connection.client.queue_timeout = self.retry.backoff.time_left();
+
+        let size = self.retry.message_size;
+        let messages = iter::from_fn(|| self.queue.pack(&connection.limits, size)).collect();
+        let front_job_fits = self.queue.sent > 0;
+        if !front_job_fits {
             // The idle call may hold the server's last slot.
-            OptionFuture::from(call.take().map(BatchCall::close)).await;
-            return self.solve_alone(client).await;
+            connection.close_call().await;
+            return self.solve_alone(&connection.client).await;
         }
-        let call = match call {
+        let client = &connection.client;
+        let call = match &mut connection.call {
             Some(call) => {
                 call.send(messages);
                 call
             }
-            None => call.insert(BatchCall::open(client, messages).await?),
+            no_call => no_call.insert(BatchCall::open(client, messages).await?),
         };
         let results = tokio::select! {
             () = self.queue.refill(), if self.queue.wants_more() => return Ok(()),
@@ -139,7 +151,7 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
     /// Solves a front job that is too large for the batch's messages.
     async fn solve_alone(&mut self, client: &Client) -> CallResult<()> {
         let Ok(source) = &self.queue.jobs[0].grid else {
-            unreachable!("it was passed on")
+            unreachable!("rejected jobs have been passed on")
         };
         let wanted = Wanted {
             route: self.queue.with_route,
@@ -147,14 +159,13 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
         };
         // Limits that have gone stale could get the grid rejected for good.
         let limits = &client.limits().await?;
-        let solution = Attempt {
+        let attempt = Attempt {
             client,
             limits,
             source,
             wanted,
-        }
-        .solve(&mut self.retry)
-        .await;
+        };
+        let solution = attempt.solve(&mut self.retry).await;
         // As for an item, a panic over this grid is its error alone.
         let outcome = match solution.map_err(|error| error.blaming_grid_for(&[Code::Internal])) {
             Ok(solution) => Ok(solution),
@@ -167,29 +178,29 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
     /// Waits until the next attempt is due, or gives the error that ends the batch.
     async fn back_off(&mut self, error: CallError) -> CallResult<()> {
         self.sink.flush()?;
-        if self.retry.backoff.failures == 1 {
+        if self.retry.backoff.retries() == 1 {
             self.sink.retrying(&error);
         }
-        let Err(error) = self.retry.wait(error).await else {
-            return Ok(());
-        };
-        let is_stuck = self.retry.message_size.is_stuck() && !matches!(error, CallError::Io(_));
-        match self.queue.jobs.front() {
-            Some(Job {
-                label,
-                grid: Ok(source),
-                ..
-            }) if is_stuck => {
-                let (name, (rows, cols)) = (self.sink.name(label), source.shape());
-                Err(CallError::Stuck {
-                    name,
-                    rows,
-                    cols,
-                    cause: error.into(),
-                })
-            }
-            _ => Err(error),
+        let waited = self.retry.wait(error).await;
+        waited.map_err(|error| self.blame_front_job(error))
+    }
+
+    /// Names the front job's grid in the error, if the calls that held it kept breaking.
+    fn blame_front_job(&self, error: CallError) -> CallError {
+        if self.retry.message_size.is_stuck()
+            && !matches!(error, CallError::Io(_))
+            && let Some(job) = self.queue.jobs.front()
+            && let Ok(source) = &job.grid
+        {
+            let (rows, cols) = source.shape();
+            return CallError::Stuck {
+                name: self.sink.name(&job.label),
+                rows,
+                cols,
+                cause: Box::new(error),
+            };
         }
+        error
     }
 
     fn settle(&mut self, outcome: Result<pb::Solution, Rejection>) -> io::Result<()> {
@@ -200,15 +211,8 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
 
     /// Passes on the front jobs that came with their outcome.
     fn pass_on_rejected(&mut self) -> io::Result<()> {
-        while self.queue.jobs.front().is_some_and(|job| job.grid.is_err()) {
-            if let Job {
-                label,
-                grid: Err(rejection),
-                ..
-            } = self.queue.pop()
-            {
-                self.sink.put(label, Err(rejection))?;
-            }
+        while let Some((label, rejection)) = self.queue.pop_rejected() {
+            self.sink.put(label, Err(rejection))?;
         }
         Ok(())
     }

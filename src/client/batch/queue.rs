@@ -80,6 +80,15 @@ impl<L> Queue<L> {
         job
     }
 
+    /// Takes the front job if it came with its outcome, and so needs no server.
+    pub fn pop_rejected(&mut self) -> Option<(L, Rejection)> {
+        if self.jobs.front()?.grid.is_ok() {
+            return None;
+        }
+        let job = self.pop();
+        Some((job.label, job.grid.err()?))
+    }
+
     /// Packs the next unsent jobs into a message, up to the first that needs a call of its own.
     pub fn pack(&mut self, limits: &pb::Limits, size: MessageSize) -> Option<Message> {
         // While calls keep breaking, only one message is under way. A later one could otherwise
@@ -87,7 +96,8 @@ impl<L> Queue<L> {
         if size.is_reduced() && self.sent > 0 {
             return None;
         }
-        let (mut items, mut bytes, with_route) = (Vec::new(), 0, self.with_route);
+        let mut items = Vec::new();
+        let mut bytes = 0;
         for job in self.jobs.range(self.sent..) {
             if let Ok(source) = &job.grid {
                 let Some(grid) = size.whole(source, limits) else {
@@ -105,7 +115,7 @@ impl<L> Queue<L> {
                 });
                 items.push(pb::BatchItem {
                     grid,
-                    with_route,
+                    with_route: self.with_route,
                     ..Default::default()
                 });
             }
