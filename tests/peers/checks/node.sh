@@ -9,8 +9,36 @@ enter_copy
 check_example "$(documented Node sh)"
 check_other_targets
 
-# Cells that the encoder would change in silence.
 cd examples/node
+
+# A batch loses and repeats nothing when its server is killed or drained, and then replaced. The
+# example stops itself at its first line about the batch, so that the call is open at that moment.
+cat >"$SCRATCH/pause.cjs" <<'END'
+const log = console.log;
+console.log = (line) => {
+  log(line);
+  if (line.startsWith("level-500")) process.kill(process.pid, "SIGSTOP");
+};
+END
+export DUNGEON_SERVER
+for signal in KILL TERM; do
+    DUNGEON_SERVER=127.0.0.1:$(free_port)
+    DUNGEON_LISTEN=$DUNGEON_SERVER start_server --drain-timeout 500ms
+    old_server=$PID
+    spawn example node --require "$SCRATCH/pause.cjs" main.js
+    example=$PID example_log=$LOG
+    wait_for "the batch to begin" has_logged level-500
+    kill "-$signal" "$old_server"
+    wait "$old_server" 2>/dev/null || true
+    kill -CONT "$example"
+    wait_for "the call to break" has_logged "resuming at item"
+    DUNGEON_LISTEN=$DUNGEON_SERVER start_server
+    wait "$example"
+    expect_equal "$(grep -v '^resuming at item [1-9]' "$example_log")" \
+        "$(documented "Calling it from your language" text)"
+done
+
+# Cells that the encoder would change in silence.
 to_grid() { node --input-type=module -e "import { toGrid } from './grid.js'; toGrid([[0], [$1]])"; }
 to_grid "-(2 ** 31), 2 ** 31 - 1, -0"
 for cell in 1.5 NaN null 2147483648 -2147483649 '"7"'; do
