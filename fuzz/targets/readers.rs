@@ -40,7 +40,7 @@ fn read(bytes: &[u8], choice: usize, step: u64) -> Vec<Result<GridBuf, ReadError
         index_column: None,
         columns,
         one_grid: choice >= 128,
-        lone_id: None,
+        ..Options::default()
     };
     let reader = Reader::new(Trickle(Cursor::new(bytes.to_vec()), step), options);
     let grids = reader.map(|entry| entry.expect("memory can be read").grid);

@@ -28,6 +28,12 @@ pub struct Args {
     /// Rows of text start with cells at once
     #[arg(long)]
     no_header_row: bool,
+    /// Each row of text starts with a label or a row number
+    #[arg(long, conflicts_with = "no_index_column")]
+    index_column: bool,
+    /// Each row of text starts with a cell
+    #[arg(long)]
+    no_index_column: bool,
     /// The column, JSON key or .npz array that holds the grids, in place of grid or dungeon
     #[arg(long, value_name = "NAME")]
     grid_column: Option<String>,
@@ -38,20 +44,23 @@ pub struct Args {
 
 impl Args {
     pub fn options(&self) -> formats::Options {
-        let header_row = (self.header_row || self.no_header_row).then_some(self.header_row);
-        let (grid, id) = (self.grid_column.clone(), self.id_column.clone());
-        let columns = Columns {
-            grid,
-            id,
-            outer_id: None,
-        };
         formats::Options {
             format: self.format,
-            header_row,
-            columns,
+            header_row: choice(self.header_row, self.no_header_row),
+            index_column: choice(self.index_column, self.no_index_column),
+            columns: Columns {
+                grid: self.grid_column.clone(),
+                id: self.id_column.clone(),
+                outer_id: None,
+            },
             ..Default::default()
         }
     }
+}
+
+/// What a flag and its `--no-` twin say, if either was given.
+fn choice(yes: bool, no: bool) -> Option<bool> {
+    (yes || no).then_some(yes)
 }
 
 #[derive(Clone)]
@@ -90,7 +99,13 @@ impl Input {
                 Some(file) => Reader::from_file(file, options),
                 None => Ok(Reader::new(io::stdin(), options)),
             },
-            Self::File(path) => File::open(path).and_then(|file| Reader::from_file(file, options)),
+            Self::File(path) => {
+                let options = formats::Options {
+                    path: Some(path.clone()),
+                    ..options
+                };
+                File::open(path).and_then(|file| Reader::from_file(file, options))
+            }
             Self::Text(text) => Ok(Reader::new(Cursor::new(text.clone()), options)),
         };
         reader.map_err(cannot("read", self))

@@ -1,14 +1,15 @@
 //! Tells an input's format from its first bytes, as early as it can, since a pipe may be waiting.
 
 use std::io::{self, Cursor, Read};
+use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::buffer::Buffer;
 use super::columns::Columns;
-use super::{Stream, json, npy, unsupported};
+use super::{ReadError, Stream, json, npy, unsupported};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Gzip,
     Zstd,
@@ -16,6 +17,27 @@ pub enum Kind {
     Parquet,
     Zip,
     Text,
+}
+
+/// Refuses a file whose name promises another kind. A writer that failed often leaves an empty
+/// file or a message under the name, and that must not pass for a text with no grids.
+pub fn check_name(path: &Path, found: Kind) -> Result<(), ReadError> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let (promised, what) = match extension.to_str() {
+        Some("parquet") => (Kind::Parquet, "a Parquet file"),
+        Some("npy") => (Kind::Npy, "a .npy file"),
+        Some("npz") => (Kind::Zip, "an .npz file"),
+        Some("gz") => (Kind::Gzip, "gzip data"),
+        Some("zst") => (Kind::Zstd, "zstd data"),
+        _ => return Ok(()),
+    };
+    if found == promised {
+        return Ok(());
+    }
+    Err(ReadError::malformed(format!(
+        "this is not {what}, as its name says; if it is empty or damaged, write it again, and \
+         otherwise rename it"
+    )))
 }
 
 /// Tells the kind from the first bytes, and gives the stream back whole. Text comes as UTF-8.

@@ -24,7 +24,7 @@ mod json;
 mod npy;
 mod npz;
 mod number;
-mod parquet;
+pub(crate) mod parquet;
 mod pasted;
 mod records;
 mod unsupported;
@@ -32,7 +32,7 @@ mod warnings;
 
 use std::io::{self, BufReader, Read};
 use std::iter::{self, Peekable};
-use std::{fs::File, mem, sync::mpsc};
+use std::{fs::File, mem, path::PathBuf, sync::mpsc};
 
 pub use columns::Columns;
 pub use entry::{Cells, Entry, Id};
@@ -62,6 +62,8 @@ pub struct Options {
     pub one_grid: bool,
     /// The id to use if it holds just one grid, and that grid has no id.
     pub lone_id: Option<String>,
+    /// Where it is stored. A name such as `a.parquet` says what kind of file it must be.
+    pub path: Option<PathBuf>,
 }
 
 /// A way of writing grids.
@@ -147,6 +149,7 @@ impl Reader {
                     detect::sniff(Box::new(file.clone())),
                     Ok((Kind::Parquet, _))
                 )
+                && self.context.check_name(Kind::Parquet).is_ok()
         });
         let Some(Ok(sections)) = file.map(|file| parquet::read(file, &self.context)) else {
             return vec![self];
@@ -205,10 +208,19 @@ impl Iterator for Reader {
 impl Context {
     fn start(&self, stream: Stream, file: Option<InputFile>) -> io::Result<Entries> {
         let read = |inflated| self.read(detect::sniff(inflated)?, None);
-        match detect::sniff(stream)? {
+        let (kind, stream) = detect::sniff(stream)?;
+        self.check_name(kind)?;
+        match (kind, stream) {
             (Kind::Gzip, it) => compressed::limited("the gzip data", compressed::gzip(it), read),
             (Kind::Zstd, it) => compressed::limited("the zstd data", compressed::zstd(it)?, read),
             sniffed => self.read(sniffed, file),
+        }
+    }
+
+    fn check_name(&self, kind: Kind) -> Result<(), ReadError> {
+        match &self.options.path {
+            Some(path) => detect::check_name(path, kind),
+            None => Ok(()),
         }
     }
 

@@ -205,6 +205,27 @@ fn other_kinds_of_file_are_named() {
 }
 
 #[test]
+fn a_file_must_be_of_the_kind_that_its_name_says() {
+    let named = |name: &str| Options {
+        path: Some(name.into()),
+        ..Options::default()
+    };
+    for name in ["a.parquet", "a.NPY", "a.npz", "a.jsonl.gz", "a.Zst"] {
+        for content in ["", "[[1]]\n"] {
+            let entries: Vec<_> = reader(content, named(name)).map(Result::unwrap).collect();
+            let [entry] = &entries[..] else {
+                panic!("{name} has {} entries", entries.len());
+            };
+            let error = entry.grid.as_ref().err().unwrap();
+            assert!(entry.ends_input && error.message.contains("as its name says"));
+        }
+    }
+    let stack = npy::file("|i1", false, &[1, 1], &[5]);
+    assert_eq!(outcomes(reader(stack, named("a.NPY"))), [Ok(grid(&[[5]]))]);
+    assert_eq!(outcomes(reader("", named("parquet"))), []);
+}
+
+#[test]
 fn a_blank_input_has_no_entries() {
     for input in ["", " \n\r\n", "\u{FEFF}"] {
         assert_eq!(read(input), []);
