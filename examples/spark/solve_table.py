@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
@@ -24,26 +23,24 @@ def main() -> None:
     parser.add_argument("output")
     parser.add_argument("--server", required=True, help="a gRPC target, or a list such as A,B,C")
     parser.add_argument("--route", action="store_true", help="add the column moves")
-    parser.add_argument("--service-config", type=Path, help="a gRPC service config, in JSON")
     args = parser.parse_args()
-    options = (
-        {"grpc.service_config": args.service_config.read_text()} if args.service_config else {}
-    )
 
     spark = SparkSession.builder.appName("dungeon-solver").getOrCreate()
     for name, value in SMALL_BATCHES.items():
         if not spark.sparkContext.getConf().contains(name):  # `--conf` has the last word.
             spark.conf.set(name, value)
     grids = spark.read.parquet(args.input).select("id", "grid")
-    if (found := grids.schema["grid"].dataType.simpleString()) not in GRID_TYPES:
+    found = grids.schema["grid"].dataType.simpleString()
+    if found not in GRID_TYPES:
         parser.error(f"the column grid is {found}; expected one of {', '.join(GRID_TYPES)}")
     schema = StructType([grids.schema["id"]]).add("min_health", LongType())
-    for name in ["error_reason", "error"] + ["moves"] * args.route:
-        schema.add(name, StringType())
+    schema.add("error_reason", StringType()).add("error", StringType())
+    if args.route:
+        schema.add("moves", StringType())
 
     def solve_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Runs on an executor."""
-        with Client(args.server, options=options) as client:
+        with Client(args.server) as client:
             for batch in batches:
                 solved = client.solve_table(batch, route=args.route, errors="keep")
                 yield solved.select(schema.names)

@@ -133,9 +133,9 @@ def test_every_row_is_right_though_a_server_dies(start_server, submit, tmp_path)
         assert sum(f'"Executor ID":"{executor}"' in task for task in tasks) > 1
 
 
-def test_the_released_flags_give_the_released_columns(start_server, submit, tmp_path):
+def test_there_are_no_moves_without_route(start_server, submit, tmp_path):
     pq.write_table(pa.table({"id": ["a"], "grid": [[[-6]]]}), tmp_path / "grids/0.parquet")
-    job = submit(target(start_server()), "local", "--service-config ../service-config.json")
+    job = submit(target(start_server()), "local", flags="")
     assert job.wait(900) == 0
     (row,) = pq.read_table(tmp_path / "answers").to_pylist()
     assert list(row) == ["id", "min_health", "error_reason", "error"]
