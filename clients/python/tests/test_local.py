@@ -103,18 +103,43 @@ def test_any_temporary_folder(folder, name):
     assert python(SOLVE, env=os.environ | {"TMPDIR": str(folder / name)}) == "7\n"
 
 
-@pytest.mark.parametrize("stop, status", [(signal.SIGKILL, "-9 (Killed"), (signal.SIGTERM, "0")])
-def test_a_server_that_has_died_is_reported_and_not_waited_for(tmp_path, monkeypatch, stop, status):
+@pytest.fixture
+def server_pid(tmp_path, monkeypatch):
+    """A function that gives the id of the local server that was started last."""
     write_server(tmp_path / "dungeon-server", f"echo $$ >{tmp_path}/pid")
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with Client.local("--drain-delay=0s", retry_for=float("inf"), timeout=120) as client:
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    return lambda: int((tmp_path / "pid").read_text())
+
+
+def test_a_server_that_has_died_is_reported_and_not_waited_for(server_pid):
+    with Client.local(retry_for=float("inf"), timeout=120) as client:
         assert client.solve(DUNGEON).min_health == 7
-        os.kill(pid := int((tmp_path / "pid").read_text()), stop)
-        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        os.kill(server_pid(), signal.SIGKILL)
+        os.waitid(os.P_PID, server_pid(), os.WEXITED | os.WNOWAIT)
         for solve in client.solve_many, lambda grids: list(client.stream(grids)):
             error = failure(solve, [DUNGEON] * 2)
             assert error.reason == "UNAVAILABLE"
-            assert f"exit status {status}" in error.message and "listening" in error.message
+            assert "exit status -9 (Killed" in error.message and "listening" in error.message
+
+
+SIGNAL_EVERY_CHILD = """
+import os, signal
+from dungeon_client import Client, _local
+
+client = Client.local(retry_for=0)
+assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
+for stop in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+    for child in _local._children:
+        child.send_signal(stop)
+    assert all(client.solve([[-6]]).min_health == 7 for _ in range(100))
+print([child.poll() for child in _local._children], flush=True)
+os._exit(0)  # Only the guard is left to end the server.
+"""
+
+
+def test_signals_to_a_whole_service_leave_the_server_to_its_parent(folder):
+    assert python(SIGNAL_EVERY_CHILD) == "[None, None]\n"
+    wait_for(lambda: not processes_naming(folder) and not any(folder.iterdir()), "the clean-up")
 
 
 def test_a_forgotten_client_takes_its_server_with_it(folder):

@@ -1,4 +1,4 @@
-"""A private dungeon-server, which ends with the process that started it."""
+"""A private dungeon-server, which ends only with its client or the process that started it."""
 
 import os
 import shutil
@@ -10,8 +10,8 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -25,8 +25,9 @@ _START_SECONDS = 30
 _EXIT_SECONDS = 0.1  # A process closes its sockets a moment before it has an exit status.
 _LOG_LINES = 10
 _LONGEST_TMPDIR = 75  # A socket's whole path has about 100 bytes at most.
-# Its input ends when Python does, even if Python is killed and cleans up nothing.
-_GUARD = 'read -r _; kill -KILL "$0"; rm -rf "$1"'
+# A shell that ends the server and deletes its folder once its own input ends. That happens when
+# Python does, even if Python is killed and cleans up nothing.
+_GUARD = 'trap "" HUP INT TERM; read -r _; kill -KILL "$0"; rm -rf "$1"'
 
 _children: weakref.WeakSet["subprocess.Popen[bytes]"] = weakref.WeakSet()
 
@@ -38,19 +39,21 @@ class LocalServer:
         self._lock = threading.Lock()
         self._last_words = ""
         try:
-            self._launch([find_program(), *flags])
+            self._launch(find_program(), flags)
         except BaseException:
             self.close()
             raise
 
     def check(self) -> None:
         """Raises if the server has ended, since no retry could then succeed."""
-        with suppress(subprocess.TimeoutExpired):
+        try:
             self._process.wait(_EXIT_SECONDS)
-            with self._lock:
-                self._last_words = self._last_words or self._describe_exit()
-            self.close()  # The guard must not keep an id that another process may get.
-            raise failed(grpc.StatusCode.UNAVAILABLE, self._last_words)
+        except subprocess.TimeoutExpired:
+            return
+        with self._lock:
+            self._last_words = self._last_words or self._describe_exit()
+        self.close()  # The guard must not keep an id that another process may get.
+        raise failed(grpc.StatusCode.UNAVAILABLE, self._last_words)
 
     def close(self) -> None:
         if os.getpid() == self._pid:
@@ -58,15 +61,13 @@ class LocalServer:
 
     __del__ = close
 
-    def _launch(self, command: list[str]) -> None:
-        parent = tempfile.gettempdir()
-        # gRPC reads a comma as the end of a path, even if it is escaped.
-        fits = len(os.fsencode(parent)) <= _LONGEST_TMPDIR and "," not in parent
-        folder = tempfile.mkdtemp(prefix="dungeon-", dir=parent if fits else "/tmp")
+    def _launch(self, program: str, flags: Sequence[str]) -> None:
+        folder = _make_socket_folder()
         self._owned.callback(shutil.rmtree, folder, ignore_errors=True)
-        self.path, self._log = f"{folder}/socket", Path(folder, "log")
+        self._log = Path(folder, "log")
+        self.path = f"{folder}/socket"
         self.target = f"unix:{quote(os.fsencode(self.path))}"
-        command.insert(1, f"--listen=unix:{self.path}")
+        command = [program, f"--listen=unix:{self.path}", *flags]
         # Settings meant for another server must not open ports or turn on TLS in this one.
         env = {k: v for k, v in os.environ.items() if not k.startswith(("DUNGEON_", "OTEL_"))}
         with self._log.open("wb") as log:
@@ -127,21 +128,46 @@ def check_listening(path: str) -> None:
         raise failed(grpc.StatusCode.UNAVAILABLE, message)
 
 
+def _make_socket_folder() -> str:
+    parent = tempfile.gettempdir()
+    # gRPC reads a comma as the end of a path, even if it is escaped.
+    if len(os.fsencode(parent)) > _LONGEST_TMPDIR or "," in parent:
+        parent = "/tmp"
+    return tempfile.mkdtemp(prefix="dungeon-", dir=parent)
+
+
 def _is_listening(path: str) -> bool:
     with socket.socket(socket.AF_UNIX) as probe:
         return probe.connect_ex(path) == 0
 
 
 def _start(stack: ExitStack, command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
-    # In a session of its own, it survives a Ctrl-C that a notebook or a prompt survives.
-    process = subprocess.Popen(
-        command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True, **options
-    )
-    _children.add(process)
-    stack.enter_context(process)
-    stack.callback(process.wait)
-    stack.callback(process.kill)
+    """Starts a process that is killed when the stack closes."""
+    with _stop_signals_blocked():
+        # In a session of its own, it gets none of the terminal's signals.
+        process = subprocess.Popen(
+            command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True, **options
+        )
+        _children.add(process)
+        stack.enter_context(process)
+        stack.callback(process.wait)
+        stack.callback(process.kill)
     return process
+
+
+@contextmanager
+def _stop_signals_blocked() -> Iterator[None]:
+    """A process that is started meanwhile inherits the mask, and so never sees these signals.
+
+    systemd signals every process of a service at once, and the program needs its server to finish
+    the work that it holds.
+    """
+    stop_signals = signal.SIGHUP, signal.SIGINT, signal.SIGTERM
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _disown_children() -> None:
