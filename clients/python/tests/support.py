@@ -4,11 +4,14 @@ import itertools
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import grpc
 import numpy as np
@@ -134,6 +137,64 @@ class Server:
         os.waitpid(self.process.pid, os.WUNTRACED)  # Its threads can run on for a while.
 
 
+class Relay:
+    """Passes connections on to a server, and counts them and the bytes that clients send.
+
+    With a `rate`, it is a slow link: all connections together send that many bytes a second.
+    """
+
+    def __init__(self, server, rate=float("inf")):
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        self.upstream = ("127.0.0.1", int(server.address.split(":")[1]))
+        self.connections = []
+        self.arrived = threading.Event()
+        self.rate = rate
+        self.sent = 0
+        self.free_at = 0
+        self.lock = threading.Lock()
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with self.listener:
+            self.listener.shutdown(socket.SHUT_RDWR)
+
+    def accept(self):
+        with ExitStack() as sockets, suppress(OSError):
+            while True:
+                near = sockets.enter_context(self.listener.accept()[0])
+                far = sockets.enter_context(socket.create_connection(self.upstream))
+                self.connections.append(near)
+                self.arrived.set()
+                for arguments in (near, far, self.pace), (far, near, lambda _: None):
+                    threading.Thread(target=self.copy, args=arguments, daemon=True).start()
+
+    def copy(self, source, sink, pace):
+        with suppress(OSError):
+            while data := source.recv(16384):
+                pace(len(data))
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
+        with suppress(ValueError):
+            self.connections.remove(source)
+
+    def pace(self, size):
+        with self.lock:
+            now = time.monotonic()
+            self.sent += size
+            self.free_at = max(self.free_at, now) + size / self.rate
+            delay = self.free_at - now
+        time.sleep(delay)
+
+    def hang_up(self):
+        self.arrived.clear()
+        for connection in self.connections[:]:
+            connection.shutdown(socket.SHUT_RDWR)
+
+
 def target(*servers):
     return "ipv4:" + ",".join(server.address for server in servers)
 
@@ -185,7 +246,9 @@ def start_mock(start_server):
         methods = {n: handler(n, replaced.get(n, lambda r, _, real: real(r))) for n in names}
         service = grpc.method_handlers_generic_handler("dungeon.v1.DungeonService", methods)
         pool = ThreadPoolExecutor(16)
-        mocks.append((mock := grpc.server(pool, [service]), pool))
+        # Like the real server, it takes any number of pings.
+        mock = grpc.server(pool, [service], options=[("grpc.http2.max_ping_strikes", 0)])
+        mocks.append((mock, pool))
         port = mock.add_insecure_port("127.0.0.1:0")
         mock.start()
         return f"127.0.0.1:{port}"

@@ -1,55 +1,10 @@
 """Which connections a client makes, and when."""
 
-import socket
-import threading
-from contextlib import ExitStack, suppress
-
 import grpc
 import pytest
-from support import DUNGEON, failure, wait_for
+from support import DUNGEON, Relay, failure, wait_for
 
 from dungeon_client import Client, _target
-
-
-class Relay:
-    """Passes connections on to a server, and counts them."""
-
-    def __init__(self, server):
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self.listener.getsockname()[1]
-        self.upstream = ("127.0.0.1", int(server.address.split(":")[1]))
-        self.connections, self.arrived = [], threading.Event()
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        with self.listener:
-            self.listener.shutdown(socket.SHUT_RDWR)
-
-    def accept(self):
-        with ExitStack() as sockets, suppress(OSError):
-            while True:
-                near = sockets.enter_context(self.listener.accept()[0])
-                far = sockets.enter_context(socket.create_connection(self.upstream))
-                self.connections.append(near)
-                self.arrived.set()
-                for ends in (near, far), (far, near):
-                    threading.Thread(target=self.copy, args=ends, daemon=True).start()
-
-    def copy(self, source, sink):
-        with suppress(OSError):
-            while data := source.recv(65536):
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_RDWR)
-        with suppress(ValueError):
-            self.connections.remove(source)
-
-    def hang_up(self):
-        self.arrived.clear()
-        for connection in self.connections[:]:
-            connection.shutdown(socket.SHUT_RDWR)
 
 
 @pytest.fixture
@@ -89,11 +44,6 @@ def test_an_idle_client_lets_go_of_the_replicas_of_a_name(relay):
         relay.arrived.clear()
         assert not relay.arrived.wait(0.5)
         call_both_ways(client)
-
-
-@pytest.mark.parametrize("stall_timeout, seconds", [(0.1, 10), (10, 10), (120, 60)])
-def test_pings_are_at_least_ten_seconds_apart(stall_timeout, seconds):
-    assert _target.channel_options("a:1", stall_timeout)["grpc.keepalive_time_ms"] == seconds * 1000
 
 
 def test_urls(start_server, start_tls_server, tmp_path, monkeypatch):

@@ -24,8 +24,11 @@ log = logging.getLogger("dungeon_client")
 
 T = TypeVar("T")
 
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.02, 2.0
+_FIRST_BACKOFF = 0.02
+_LONGEST_BACKOFF = 2.0
 _WARN_AT_ATTEMPT = 6  # After about a second, so that a program does not hang in silence.
+_SMALL_BYTES = 64 << 10  # A request of this size is quick to send, and never waits for memory.
+_LARGE_CALL_STALLS = 30  # A large call's deadline, as a multiple of a small one's.
 
 # A broken connection may look like any of these. The service's own errors have other reasons.
 _TRANSIENT_REASONS = {"UNKNOWN", "CANCELLED", "INTERNAL"}
@@ -44,22 +47,23 @@ class SendLess(Exception):
 
 @dataclass
 class Caller:
+    """Makes the calls of one use of a client, such as one `solve_many`."""
+
     replicas: Replicas
     scope: Scope
     metadata: Headers
     retry_for: float
     stall_timeout: float
     concurrency: int
-    renew: Callable[[], Caller]  # For lazy work, whose timeout runs from when it is begun.
+    renew: Callable[[], Caller]  # For a lazy table, whose timeout runs from when it is read.
     lane: Lane = Lane.SHARED
     # Lowered for this job alone, unlike a server's limit, since the cause is only a guess.
     stack_bytes: int = STACK_BYTES
 
     def limits(self) -> Any:
-        limits = self.replicas.limits
-        if limits is None:
-            limits = self.replicas.limits = self.unary("GetInfo", b"").limits
-        return limits
+        if self.replicas.limits is None:
+            self.replicas.limits = self.unary("GetInfo", b"").limits
+        return self.replicas.limits
 
     def unary(self, method: str, request: bytes) -> Any:
         def attempt(channel: Channel, patience: float) -> list[Any]:
@@ -94,6 +98,7 @@ class Caller:
         """Calls SolveLarge, which may take any time so long as bands keep going out."""
 
         def attempt(channel: Channel, patience: float) -> Any:
+            patience = _patience_for_large(channel, patience)
             last_sent = time.monotonic()
 
             def requests() -> Iterator[bytes]:
@@ -107,7 +112,7 @@ class Caller:
             with self.scope.owning(call):
                 while (left := last_sent + patience - time.monotonic()) > 0:
                     try:
-                        return call.result(left)
+                        return call.result(min(left, self.scope.time_left()))
                     except (grpc.FutureTimeoutError, grpc.FutureCancelledError):
                         self.scope.time_left()
             raise TimeoutError(f"the upload made no progress for {patience} s")
@@ -117,6 +122,8 @@ class Caller:
     def _replies(
         self, channel: Channel, patience: float, name: str, request: bytes
     ) -> Iterator[Any]:
+        if len(request) > _SMALL_BYTES:
+            patience = _patience_for_large(channel, patience)
         # A call with one request is the same on the wire whatever its kind. Unlike a blocking
         # unary call, this kind can be cancelled from another thread.
         method = channel.method("unary_stream", name)
@@ -130,7 +137,10 @@ class Caller:
         lane: Lane = Lane.SHARED,
         can_split: bool = False,
     ) -> T:
-        patience, backoff, give_up_at = self.stall_timeout, _FIRST_BACKOFF, math.inf
+        """`attempt` gets a channel, and the seconds after which a small call counts as stalled."""
+        patience = self.stall_timeout
+        backoff = _FIRST_BACKOFF
+        give_up_at = math.inf
         for number in itertools.count(1):
             self.scope.time_left()
             started = time.monotonic()
@@ -144,48 +154,74 @@ class Caller:
                 raise
             finally:
                 self.replicas.give_back(replica)
-            split = can_split and pushback is None and _may_be_due_to_size(error)
-            if not (split or error.code in _TRANSIENT_CODES or error.reason in _TRANSIENT_REASONS):
+
+            send_less = can_split and pushback is None and _may_be_due_to_size(error)
+            if not (send_less or _is_transient(error)):
                 self._learn_limit(error)
                 raise error
-            if error.reason == error.code.name and not self.scope.cancelled:
+            if _is_bare(error) and not self.scope.cancelled:
                 self.replicas.check()
+            self._wait_after(error, 0)  # The replica is not to blame if the scope has ended.
+            replica.avoid(wasted=time.monotonic() - started)
+            if send_less:
+                log.info("sending smaller stacks after %s", error)
+                self.stack_bytes = MESSAGE_BYTES
+                raise SendLess
 
             now = time.monotonic()
-            delay = backoff * random.uniform(0.5, 1) if pushback is None else pushback
             give_up_at = min(give_up_at, now + self.retry_for)
-            try:
-                self.scope.time_left()
-                # Trying a replica that is still down may waste about a tenth of the time.
-                replica.avoid_until = now + min(max(1, 10 * (now - started)), 120)
-                if split:
-                    log.info("sending smaller stacks after %s", error)
-                    self.stack_bytes = MESSAGE_BYTES
-                    raise SendLess
-                if now + delay >= give_up_at:
-                    break
-                level = logging.WARNING if number == _WARN_AT_ATTEMPT else logging.INFO
-                log.log(level, "trying again after %s", error)
-                self.scope.sleep(delay)
-            except DungeonError as end:
-                raise failed(end.code, f"{end.message}; the last attempt gave {error}") from None
+            delay = backoff * random.uniform(0.5, 1) if pushback is None else pushback
+            if now + delay >= give_up_at:
+                break
+            level = logging.WARNING if number == _WARN_AT_ATTEMPT else logging.INFO
+            log.log(level, "trying again after %s", error)
+            self._wait_after(error, delay)
             backoff = min(2 * backoff, _LONGEST_BACKOFF)
             if error.reason == "DEADLINE_EXCEEDED":
-                patience *= 2  # The link may be slow, and not the replica frozen.
+                patience *= 2  # The replica may be slow, and not frozen.
         raise error
+
+    def _wait_after(self, error: DungeonError, seconds: float) -> None:
+        """Sleeps. If the scope has ended or does so, raises that, naming the attempt's error."""
+        try:
+            self.scope.sleep(seconds)
+        except DungeonError as end:
+            raise failed(end.code, f"{end.message}; the last attempt gave {error}") from None
 
     def _learn_limit(self, error: DungeonError) -> None:
         """Lowers a limit when the replica that reported it was not the strictest."""
-        name, known = error.metadata.get("limit"), self.replicas.limits
+        name = error.metadata.get("limit")
+        known = self.replicas.limits
         if name in _SPLITTING_LIMITS and known is not None:
-            lowered = pb.Limits.FromString(known.SerializeToString())
+            lowered = pb.Limits()
+            lowered.CopyFrom(known)
             setattr(lowered, name, min(getattr(known, name), int(error.metadata["max"])))
             self.replicas.limits = lowered
 
 
+def _patience_for_large(channel: Channel, patience: float) -> float:
+    """How long to wait for a call that may be on a slow link, or in the server's queue.
+
+    Sending it again would help in neither case, so it is left to the channel's pings to find a
+    frozen server. The deadline remains for a proxy that answers pings in the server's place.
+    """
+    if channel.is_unix:  # A frozen server's socket fills up, and then takes no ping.
+        return patience
+    return _LARGE_CALL_STALLS * patience
+
+
+def _is_transient(error: DungeonError) -> bool:
+    return error.code in _TRANSIENT_CODES or error.reason in _TRANSIENT_REASONS
+
+
+def _is_bare(error: DungeonError) -> bool:
+    """Whether it came from gRPC or a proxy. The service gives a reason with each of its errors."""
+    return error.reason == error.code.name
+
+
 def _may_be_due_to_size(error: DungeonError) -> bool:
-    """A slow link or a proxy's limit gives a bare status, and proxies differ on its code."""
-    return error.reason == error.code.name and error.code != grpc.StatusCode.UNAVAILABLE
+    """Proxies differ on the status that they give to a message past their limit."""
+    return _is_bare(error) and error.code != grpc.StatusCode.UNAVAILABLE
 
 
 def _read_failure(failure: Any) -> tuple[DungeonError, float | None]:
@@ -195,7 +231,8 @@ def _read_failure(failure: Any) -> tuple[DungeonError, float | None]:
     trailers = dict(failure.trailing_metadata() or ())
     details = trailers.get("grpc-status-details-bin", b"")
     error = read_status(failure.code(), failure.details() or "", details)
-    if (pushback := trailers.get("grpc-retry-pushback-ms")) is None:
+    pushback = trailers.get("grpc-retry-pushback-ms")
+    if pushback is None:
         return error, None
     # A value that is no delay means that the call must not be repeated (gRFC A6).
     return error, int(pushback) / 1000 if pushback.isdecimal() else math.inf

@@ -17,6 +17,8 @@ from ._threads import start
 from ._wire import pb
 
 _CLOSE_SECONDS = 1
+_SHORTEST_AVOIDANCE = 1
+_LONGEST_AVOIDANCE = 120
 
 
 class Lane(enum.IntEnum):
@@ -35,8 +37,9 @@ class Lane(enum.IntEnum):
 class Channel:
     """Keeps gRPC's callable for each method, since making one costs a tenth of a small call."""
 
-    def __init__(self, channel: grpc.Channel) -> None:
+    def __init__(self, channel: grpc.Channel, is_unix: bool) -> None:
         self.close = channel.close
+        self.is_unix = is_unix
 
         @functools.cache
         def method(kind: str, name: str) -> Any:
@@ -54,6 +57,11 @@ class Replica:
     last_used: int = 0
     avoid_until: float = 0
 
+    def avoid(self, wasted: float) -> None:
+        """Prefers the others for so long that trying this one wastes a tenth of the time."""
+        seconds = min(max(10 * wasted, _SHORTEST_AVOIDANCE), _LONGEST_AVOIDANCE)
+        self.avoid_until = time.monotonic() + seconds
+
 
 class Replicas:
     def __init__(
@@ -65,7 +73,8 @@ class Replicas:
     ) -> None:
         targets, self._credentials = _target.parse(target, credentials)
         self._replicas = [Replica(target) for target in targets]
-        self._stall_timeout, self._options = stall_timeout, options
+        self._stall_timeout = stall_timeout
+        self._options = options
         self._lock = threading.Lock()
         self._uses = 0
         self._closed = False
@@ -82,7 +91,8 @@ class Replicas:
                 self._replicas, key=lambda r: (max(r.avoid_until, now), r.open_calls, r.last_used)
             )
             if lane not in replica.channels:
-                replica.channels[lane] = Channel(self._open(replica.target, lane))
+                channel = self._open(replica.target, lane)
+                replica.channels[lane] = Channel(channel, _target.is_unix(replica.target))
             self._uses += 1
             replica.last_used = self._uses
             replica.open_calls += 1
@@ -106,7 +116,8 @@ class Replicas:
             channels = [channel for r in self._replicas for channel in r.channels.values()]
         # gRPC's close waits for a write under way, which a frozen server may never take.
         closers = [threading.Thread(target=channel.close, daemon=True) for channel in channels]
-        for closer in list(filter(start, closers)):
+        started = [closer for closer in closers if start(closer)]
+        for closer in started:
             closer.join(_CLOSE_SECONDS)
 
     def _open(self, target: str, lane: Lane) -> grpc.Channel:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import grpc
 
-_UNIX = "unix:", "unix-abstract:"
 _URL = re.compile(r"(https?)://(\[[^\]]+\]|[^/:@?#\[]+)(:\d+)?/?", re.IGNORECASE)
 _LOOPBACK = re.compile(r"(dns:/*)?(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
+# Targets that cannot stand for several replicas: localhost, an IP address and a Unix socket.
 _ONE_SERVER = re.compile(
     r"(localhost|(dns:/*)?(\d+(\.\d+){3}|\[.+\]))(:\d+)?|unix(-abstract)?:[^,]+"
 )
-_SHORTEST_PING_MS = 10_000  # As gRFC A8 asks.
+_REPLY_WINDOW = 4 << 20  # The largest reply at the default limits.
 
 
 def parse(
@@ -29,7 +29,6 @@ def parse(
 
 
 def channel_options(target: str, stall_timeout: float) -> dict[str, str | int]:
-    half_stall_ms = int(min(stall_timeout * 500, 2**31 - 1))
     one_server = _ONE_SERVER.fullmatch(target)
     options: dict[str, str | int] = {
         "grpc.primary_user_agent": "dungeon-client",
@@ -42,17 +41,38 @@ def channel_options(target: str, stall_timeout: float) -> dict[str, str | int]:
         "grpc.dns_min_time_between_resolutions_ms": 2000,
         "grpc.initial_reconnect_backoff_ms": 100,
         "grpc.max_reconnect_backoff_ms": 2000,
-        # Only an unanswered ping takes a frozen replica out of the rotation.
-        "grpc.keepalive_time_ms": max(half_stall_ms, _SHORTEST_PING_MS),
-        "grpc.keepalive_timeout_ms": half_stall_ms,
-        "grpc.http2.ping_timeout_ms": half_stall_ms,
-        "grpc.http2.max_pings_without_data": 0,
+        **_silence_options(stall_timeout),
     }
-    if target.startswith(_UNIX):
+    if is_unix(target):
         options["grpc.default_authority"] = "localhost"  # The server refuses a path as a name.
     if _LOOPBACK.fullmatch(target):
         options["grpc.enable_http_proxy"] = 0
     return options
+
+
+def is_unix(target: str) -> bool:
+    return target.startswith(("unix:", "unix-abstract:"))
+
+
+def _silence_options(seconds: float) -> dict[str, int]:
+    """Makes gRPC drop a connection on which the server has sent nothing for this long.
+
+    A server that is reading a request sends window updates. After half the time without any, gRPC
+    sends a ping, which a live server answers even while the call waits in its queue.
+    """
+    whole_ms = int(min(seconds * 1000, 2**31 - 2))  # One more would mean no limit.
+    half_ms = whole_ms // 2
+    return {
+        "grpc.min_reconnect_backoff_ms": whole_ms,  # Despite its name, the time to connect.
+        "grpc.keepalive_time_ms": half_ms,
+        "grpc.keepalive_timeout_ms": half_ms,
+        "grpc.http2.ping_timeout_ms": half_ms,
+        "grpc.http2.max_pings_without_data": 0,
+        # gRPC would also ping to size its window. On a slow link those pings wait behind the
+        # requests and time out, so the window is fixed.
+        "grpc.http2.bdp_probe": 0,
+        "grpc.http2.lookahead_bytes": _REPLY_WINDOW,
+    }
 
 
 def _expand(targets: Sequence[str]) -> list[str]:
@@ -65,10 +85,13 @@ def _expand(targets: Sequence[str]) -> list[str]:
 def _from_url(target: str, tls: bool) -> str:
     if not target.lower().startswith(("http://", "https://")):
         return target
-    if not (url := _URL.fullmatch(target)):
+    url = _URL.fullmatch(target)
+    if not url:
         raise ValueError(
             "a target's URL must hold a host and a port alone, as in http://host:50051"
         )
-    if tls and url[1].lower() == "http":
+    scheme, host, port = url.groups()
+    if tls and scheme.lower() == "http":
         raise ValueError(f"{target} has no TLS, which credentials and https:// need; use https://")
-    return url[2] + (url[3] or (":443" if tls else ":80"))
+    default_port = ":443" if tls else ":80"
+    return f"{host}{port or default_port}"
