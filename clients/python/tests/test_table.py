@@ -4,18 +4,16 @@ import asyncio
 import datetime
 import itertools
 import json
-import threading
 
 import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from support import DUNGEON, assert_solved, failure, python, random_grids
+from support import DUNGEON, assert_solved, failure, random_grids
 
-from dungeon_client import AsyncClient, Client
+from dungeon_client import AsyncClient
 
 GOOD = random_grids(20)
 GRIDS = [*GOOD[:7], [[1, 2], [3]], *GOOD[7:], None]
@@ -193,65 +191,6 @@ def test_arrow_keeps_its_metadata(client):
     table = levels(GOOD).replace_schema_metadata({"source": "test"})
     for solved in map(client.solve_table, (table, table.to_batches()[0], table.to_reader())):
         assert solved.schema.metadata == {b"source": b"test"}
-
-
-def test_a_lazy_frame_is_solved_only_when_it_is_collected(start_server):
-    server = start_server()
-    frame = pl.DataFrame({"grid": [[[-n]] for n in range(10_000)], "id": range(10_000)})
-    with Client(server.address) as client:
-        solved = client.solve_table(frame.lazy())
-        assert solved.collect_schema()["min_health"] == pl.Int64
-        assert server.metric("dungeon_grids_total") == 0
-        assert solved.head(3).collect()["min_health"].to_list() == [1, 2, 3]
-        assert server.metric("dungeon_grids_total") == 3
-
-        whole = frame.with_columns(min_health=pl.col("id") + 1).lazy()
-        for query in [
-            lambda t: t.filter(pl.col("min_health") > 9000).head(2),
-            lambda t: t.head(5000).filter(pl.col("id") > 4990).select("min_health"),
-            lambda t: t.select("min_health", "id").tail(2),
-            lambda t: t.select(pl.len()),
-            lambda t: t.join(t, left_on="id", right_on="min_health").sort("id"),
-        ]:
-            assert query(solved).collect().equals(query(whole).collect())
-    with pytest.raises(ValueError, match="read streams and lazy tables before you close it"):
-        solved.collect()
-
-
-def test_lazy_polars_on_one_thread(tmp_path, monkeypatch):
-    monkeypatch.setenv("POLARS_MAX_THREADS", "1")
-    pq.write_table(levels([DUNGEON] * 30_000), tmp_path / "in", 1000)
-    code = """
-import polars as pl
-from dungeon_client import Client
-with Client.local() as client:
-    solved = client.solve_table(pl.scan_parquet("in"))
-    print(solved.filter(pl.col("min_health") == 7).head(1).collect().height)
-    solved.sink_parquet("out")
-"""
-    assert python(code, cwd=tmp_path) == "1\n"
-    assert pq.read_table(tmp_path / "out")["min_health"].to_pylist() == [7] * 30_000
-
-
-def test_python_may_exit_while_polars_is_reading_ahead(start_mock):
-    calls, cancelled = itertools.count(), threading.Event()
-
-    def hold_the_second(request, context, real):
-        if next(calls) and context.add_callback(cancelled.set):
-            cancelled.wait()
-        return real(request)
-
-    code = """
-import atexit, sys, traceback, polars as pl
-@atexit.register
-def last():
-    stacks = map(traceback.extract_stack, sys._current_frames().values())
-    print("solving:", any(frame.name == "solve_many" for stack in stacks for frame in stack))
-from dungeon_client import Client
-solved = Client(sys.argv[1]).solve_table(pl.LazyFrame({"grid": [[[-1]]] * 20_000}))
-print(solved.filter(pl.col("min_health") == 2).head(1).collect().height)
-"""
-    assert python(code, start_mock(SolveStack=hold_the_second)) == "1\nsolving: False\n"
 
 
 def test_a_reader_is_solved_as_it_is_read(client):

@@ -17,11 +17,17 @@ check_example "$(documented Python sh)"
 check_other_targets
 run_pytest "$tests" "$ROOT/tests/peers/clients/test_service_config.py"
 
+oldest_polars=$(grep -oP '^OLDEST_POLARS = "\K[\d.]+' clients/python/src/dungeon_client/_lazy_polars.py)
+need_python python-oldest-polars newest "polars==$oldest_polars"
+enter_venv
+pip install --quiet --no-deps ./clients/python
+run_pytest "$tests/test_lazy_polars.py"
+
 pip wheel --quiet --no-deps --wheel-dir dist ./clients/python
 need_python python-oldest oldest grpcio-tools gevent
 enter_venv
 pip install --quiet --no-index dist/*.whl
-run_pytest "$tests" --ignore="$tests"/test_{dataframes,table,docs}.py
+run_pytest "$tests" --ignore="$tests"/test_{dataframes,table,lazy_polars,docs}.py
 
 # From git, with nothing but what the package requires, and with Polars but no PyArrow.
 python -m venv bare

@@ -1,13 +1,12 @@
 """Gives a table back with its answers. No library is imported unless the table came from it."""
 
-import atexit
 import sys
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,12 +14,8 @@ from ._caller import Caller
 from ._errors import invalid
 from ._many import progress_bar, solve_many
 from ._results import Solutions
-from ._scope import Scope
 
-_LAZY_ROWS = 4096  # Enough to hide the cost of a call, even for the smallest grids.
-_EXIT_SECONDS = 1  # Polars may also drop a source without closing it.
-
-_polars_sources: dict[Scope, threading.Event] = {}
+AddAnswers: TypeAlias = Callable[[Any, Solutions], Any]
 
 
 @dataclass
@@ -33,7 +28,17 @@ class TableJob:
 
     @property
     def added(self) -> list[str]:
-        return ["min_health"] + ["moves"] * self.route + ["error_reason", "error"] * self.keep
+        """The names of the new columns."""
+        return ["min_health", *self.added_texts]
+
+    @property
+    def added_texts(self) -> list[str]:
+        names = []
+        if self.route:
+            names.append("moves")
+        if self.keep:
+            names += ["error_reason", "error"]
+        return names
 
     def run(self, table: Any) -> Any:
         if _is(table, "pandas", "DataFrame"):
@@ -46,31 +51,22 @@ class TableJob:
             return self._lazy_polars(table)
         return self._arrow_stream(table)
 
-    def _whole(self, table: Any, names: Sequence[object], add: Callable[..., Any]) -> Any:
+    def _whole(self, table: Any, names: Sequence[object], add: AddAnswers) -> Any:
         self._check(names)
-        (solved,) = self._solve(self.caller, [table], add, len(table))
-        return solved
+        with self._solving(self.caller, add, len(table)) as solve_part:
+            return solve_part(table)
 
     def _lazy_polars(self, frame: Any) -> Any:
         import polars as pl
-        from polars.io.plugins import register_io_source
 
-        schema = frame.collect_schema()
-        self._check(schema.names())
+        from . import _lazy_polars
 
-        # Unlike an expression, a source sees its rows in order, and knows when they have ended.
-        def source(columns: Any, predicate: Any, rows: int | None, _: object) -> Iterator[Any]:
-            wanted = frame if rows is None else frame.head(rows)
-            caller = self.caller.renew()
-            with _ended_before_exit(caller.scope):
-                parts = wanted.collect_batches(chunk_size=_LAZY_ROWS)
-                for part in self._solve(caller, parts, self._add_to_polars):
-                    part = part if predicate is None else part.filter(predicate)
-                    # `select` would read a name such as "*" as a pattern.
-                    yield part if columns is None else part[:, columns]
-
-        added = {name: pl.Int64 if name == "min_health" else pl.String for name in self.added}
-        return register_io_source(source, schema={**schema, **added})
+        _lazy_polars.check_version()
+        given = frame.collect_schema()
+        self._check(given.names())
+        schema = {**given, "min_health": pl.Int64, **dict.fromkeys(self.added_texts, pl.String)}
+        solving = partial(self._solving, add=self._add_to_polars)
+        return _lazy_polars.solved_frame(frame, schema, self.caller.renew, solving)
 
     def _arrow_stream(self, table: Any) -> Any:
         refusal = invalid(
@@ -88,12 +84,14 @@ class TableJob:
         except pa.ArrowInvalid as cause:  # A lone column is a stream too.
             raise refusal from cause
         self._check(reader.schema.names)
-        schema = reader.schema
-        for name in self.added:
-            schema = schema.append(pa.field(name, "int64" if name == "min_health" else "string"))
+        schema = reader.schema.append(pa.field("min_health", pa.int64()))
+        for name in self.added_texts:
+            schema = schema.append(pa.field(name, pa.string()))
 
         def batches() -> Iterator[Any]:
-            yield from self._solve(self.caller.renew(), reader, self._add_to_arrow)
+            with self._solving(self.caller.renew(), self._add_to_arrow) as solve_part:
+                for batch in reader:
+                    yield solve_part(batch)
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 
@@ -111,15 +109,21 @@ class TableJob:
         if clashes := [name for name in self.added if name in taken]:
             raise ValueError(f"the table already has the columns {clashes}; drop or rename them")
 
-    def _solve(
-        self, caller: Caller, parts: Iterable[Any], add: Callable[..., Any], total: int = 0
-    ) -> Iterator[Any]:
+    @contextmanager
+    def _solving(
+        self, caller: Caller, add: AddAnswers, total: int = 0
+    ) -> Iterator[Callable[[Any], Any]]:
+        """Gives a function that solves the parts of a table in turn, under one progress bar."""
         done = 0
+
+        def solve_part(part: Any) -> Any:
+            nonlocal done
+            many = solve_many(caller, part[self.column], self.route, self.keep, advance, done)
+            done += len(part)
+            return add(part, many)
+
         with progress_bar(total, self.progress) as advance:
-            for part in parts:
-                grids = part[self.column]
-                yield add(part, solve_many(caller, grids, self.route, self.keep, advance, done))
-                done += len(part)
+            yield solve_part
 
     def _add_to_pandas(self, frame: Any, many: Solutions) -> Any:
         import pandas as pd
@@ -128,7 +132,7 @@ class TableJob:
         health: Any = np.asarray(many.min_health)
         if self.keep:
             health = pd.arrays.IntegerArray(health, np.ma.getmaskarray(many.min_health))
-        texts = (pd.array(_texts(many, name), "string") for name in self.added[1:])
+        texts = (pd.array(_texts(many, name), "string") for name in self.added_texts)
         solved = frame.assign()  # A copy, which is shallow where pandas copies on write.
         lower_levels = [""] * (frame.columns.nlevels - 1)
         for name, values in zip(self.added, [health, *texts], strict=True):
@@ -139,7 +143,7 @@ class TableJob:
         import polars as pl
 
         health = pl.Series("min_health", np.asarray(many.min_health))
-        texts = (pl.Series(name, _texts(many, name), pl.String) for name in self.added[1:])
+        texts = (pl.Series(name, _texts(many, name), pl.String) for name in self.added_texts)
         return frame.hstack([health.scatter(list(many.errors), None), *texts])
 
     def _add_to_arrow(self, table: Any, many: Solutions) -> Any:
@@ -149,28 +153,13 @@ class TableJob:
         return table
 
 
-@contextmanager
-def _ended_before_exit(scope: Scope) -> Iterator[None]:
-    """Polars reads on after a query such as `head` has returned, and aborts if Python then ends."""
-    _polars_sources[scope] = threading.Event()
-    try:
-        yield
-    finally:
-        _polars_sources.pop(scope).set()
-
-
-@atexit.register
-def _end_polars_sources() -> None:
-    for scope, ended in _polars_sources.copy().items():
-        scope.cancel()
-        ended.wait(_EXIT_SECONDS)
-
-
 def _is(table: object, module: str, name: str) -> bool:
+    """`isinstance` for a class whose library may not have been imported."""
     return isinstance(table, getattr(sys.modules.get(module), name, ()))
 
 
 def _texts(many: Solutions, name: str) -> list[str | None]:
+    """The values of one of the added columns of text."""
     if name == "moves":
         return many.moves or []
     texts: list[str | None] = [None] * len(many)
