@@ -64,15 +64,27 @@ def asynchronous_stream(client: Client, address: str) -> None:
 
     async def ours() -> list[int | None]:
         async with AsyncClient(address) as other:
-            return [result.min_health async for result in other.stream(source())]
+            return [result.min_health async for result in other.stream(source(), ahead=2000)]
 
     compare(
         "`AsyncClient.stream`, asynchronous generator",
         "`Client.stream`",
         lambda: asyncio.run(ours()),
-        lambda: [result.min_health for result in client.stream(grid for grid in grids)],
+        lambda: [result.min_health for result in client.stream(iter(grids), ahead=2000)],
         turns=5,
         target=2,
+    )
+
+
+def default_stream(client: Client) -> None:
+    grids = list(np.random.default_rng(1).integers(-100, 60, (4000, 10, 10)))
+    compare(
+        "`Client.stream` of an iterator, by default",
+        "The same with `ahead=2000`",
+        lambda: [result.min_health for result in client.stream(iter(grids))],
+        lambda: [result.min_health for result in client.stream(iter(grids), ahead=2000)],
+        turns=5,
+        target=25,
     )
 
 
@@ -104,5 +116,6 @@ if __name__ == "__main__":
     print("|---|---|--:|--:|--:|--:|--:|")
     with Client(sys.argv[1]) as client:
         small_solve(client, sys.argv[1])
+        default_stream(client)
         asynchronous_stream(client, sys.argv[1])
         pandas_column(client, Path(sys.argv[2]))

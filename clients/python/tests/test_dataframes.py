@@ -55,6 +55,12 @@ def test_each_null_of_pandas_is_an_empty_grid(client, null):
     assert failure(list, client.stream(column)).reason == "EMPTY_GRID"
 
 
+def test_a_bad_level_is_not_beatable_though_the_mask_is_dropped(client):
+    levels = pd.DataFrame({"grid": [DUNGEON, [[1, 2], [3]], None]})
+    beatable = client.solve_many(levels["grid"], errors="keep").min_health <= 100
+    assert levels[beatable].index.tolist() == np.flatnonzero(beatable.data).tolist() == [0]
+
+
 def test_a_frame_keeps_the_types_of_its_columns(client):
     for frame in pd.DataFrame, pl.DataFrame:
         error = failure(client.solve, frame({"a": [-3], "b": [True]}))
@@ -110,7 +116,13 @@ def test_an_odd_grid_among_nested_arrays_is_read_as_it_would_be_alone(client, od
 
 
 @pytest.mark.parametrize(
-    "call", ["solve(np.zeros((99, 99)))", "solve_many([[[1]]])", "stream([[[1]]]).__next__()"]
+    "call",
+    [
+        "solve(np.zeros((99, 99)))",
+        "solve_many([[[1]]])",
+        "stream([[[1]]]).__next__()",
+        "stream(iter([[[1]]])).__next__()",
+    ],
 )
 def test_a_ctrl_c_ends_a_wait_though_polars_has_been_imported(start_mock, call):
     ended = threading.Event()

@@ -105,6 +105,11 @@ def stream():
         for _ in client.stream(grids()):
             pass
 
+def stream_ahead():
+    with Client.local() as client:
+        for _ in client.stream(grids(), ahead=1000):
+            pass
+
 def small():
     with Client.local() as client:
         for grid in grids():
@@ -133,7 +138,10 @@ except KeyboardInterrupt:
 @pytest.mark.parametrize(
     "job, stop",
     [
-        *((job, signal.SIGINT) for job in ("many", "stream", "small", "on_asyncio")),
+        *(
+            (job, signal.SIGINT)
+            for job in ("many", "stream", "stream_ahead", "small", "on_asyncio")
+        ),
         ("many", signal.SIGKILL),
     ],
 )
@@ -187,6 +195,7 @@ def test_no_shared_channel_is_used_where_a_ctrl_c_could_land(client, monkeypatch
     client.solve([[0] * 5000])
     client.solve_many([DUNGEON])
     list(client.stream([DUNGEON]))
+    list(client.stream(iter([DUNGEON, [[0] * 5000]])))
     with ThreadPoolExecutor(1) as pool:
         pool.submit(client.solve, DUNGEON).result()
     assert uses == {(lane, lane == Lane.SMALL_ON_MAIN_THREAD) for lane in Lane}

@@ -59,7 +59,7 @@ def test_a_bad_setting_is_named(name, value):
 
 
 @pytest.mark.parametrize("kind", [Client, AsyncClient])
-@pytest.mark.parametrize("name", ["errors", "timeout", "key", "metadata"])
+@pytest.mark.parametrize("name", ["errors", "timeout", "key", "ahead", "metadata"])
 def test_a_stream_checks_its_arguments_before_it_is_read(kind, name):
     with pytest.raises((TypeError, ValueError), match=name):
         kind("127.0.0.1:1").stream([], **{name: "bogus"})
@@ -120,7 +120,7 @@ def every_call(client):
         client.solve([[-6]]).min_health,
         client.solve(np.full((100, 100), -1)).min_health,
         client.solve_many([[[-6]]] * 2).min_health,
-        [result.min_health for result in client.stream([[[-6]]] * 2)],
+        [result.min_health for result in client.stream([[[-6]]] * 2, ahead=0)],
     )
 """
 PROGRAMS = {
@@ -158,35 +158,6 @@ with Client.local(timeout=60) as client:
 """
     patch = "import gevent.monkey; gevent.monkey.patch_all()"
     assert python(patch + EVERY_CALL + program) == "7 200 [7 7] [7, 7]\n4000\n"
-
-
-ABANDONED = """
-import gc, threading, weakref
-from dungeon_client import Client
-
-abandoned, collected = threading.Event(), threading.Event()
-
-def grids():
-    yield [[0]]
-    abandoned.wait()
-    while alive:  # A thread that has just finished a call may still hold it.
-        gc.collect()
-    collected.set()
-
-gc.disable()
-with Client.local() as client:
-    cycle = [client.stream(grids())]
-    cycle.append(cycle)
-    alive = weakref.WeakSet(cycle[:1])
-    print(next(cycle[0]).min_health)
-    del cycle
-    abandoned.set()
-    collected.wait()
-"""
-
-
-def test_an_abandoned_stream_may_be_collected_on_its_own_thread():
-    assert python(ABANDONED) == "1\n"
 
 
 def test_a_ctrl_c_anywhere_in_grpc_leaves_the_client_usable(start_server):

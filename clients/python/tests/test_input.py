@@ -92,7 +92,9 @@ def test_a_source_may_reuse_its_array(client):
 
     for source in grids, Loader:
         assert client.solve_many(source()).min_health.tolist() == list(range(1, 101))
-        assert [result.min_health for result in client.stream(source())] == list(range(1, 101))
+        for ahead in None, 1000:
+            results = client.stream(source(), ahead=ahead)
+            assert [result.min_health for result in results] == list(range(1, 101))
 
 
 @pytest.mark.parametrize("outer", [pa.list_, pa.large_list])
@@ -233,9 +235,9 @@ def test_a_column_of_bad_grids_alone(client, grid, reason, _):
         assert [error.reason for error in many.errors.values()] == [reason] * count
 
 
-def test_a_failed_grid_never_reads_as_zero(client):
+def test_a_failed_grid_never_reads_as_beatable(client):
     health = client.solve_many([DUNGEON, None], errors="keep").min_health
-    assert health.filled().tolist() == np.asarray(health).tolist() == [7, -1]
+    assert health.filled().tolist() == np.asarray(health).tolist() == [7, 2**63 - 1]
 
 
 def test_an_error_can_cross_processes(client):

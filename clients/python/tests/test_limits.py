@@ -16,11 +16,13 @@ LIMITS = [
     "--max-message-bytes=200",
     "--max-stack-grids=7",
     "--max-stack-moves=6",
+    "--max-stack-moves=0",
     "--max-items-per-message=3",
 ]
 
 
 def check_both_ways(client, grids):
+    assert_solved(grids, client.solve_many(grids).min_health)
     many = client.solve_many(grids, route=True)
     assert_solved(grids, many.min_health, many.moves)
     results = list(client.stream(grids, route=True))
@@ -160,9 +162,11 @@ def test_a_grid_past_a_limit_fails_alone(limit):
     with Client.local(f"--{limit.replace('_', '-')}=10") as client:
         many = client.solve_many(grids, route=True, errors="keep")
         results = list(client.stream(grids, route=True, errors="keep"))
+        alone = list(client.stream(iter(grids), route=True, errors="keep"))
         first = failure(client.solve_many, grids, route=True)
     assert many.moves == [r.moves for r in results] == ["RRDD", None, "RRDD", "RRDD", None, None]
-    for error in first, many.errors[1], results[1].error:
+    assert [r.moves for r in alone] == many.moves
+    for error in first, many.errors[1], results[1].error, alone[1].error:
         assert (error.code, error.reason) == (grpc.StatusCode.RESOURCE_EXHAUSTED, "LIMIT_EXCEEDED")
         assert error.metadata == {"grid": "2", "limit": limit, "found": "11", "max": "10"}
 
@@ -181,33 +185,10 @@ def test_an_endless_input_is_read_a_bounded_way_ahead(start_mock):
 
     grid = np.zeros((500, 500), np.int8)
     with Client(start_mock(SolveStack=hang, SolveBatch=hang), timeout=1) as client:
-        for solve in client.solve_many, lambda grids: list(client.stream(grids)):
+        for solve in client.solve_many, lambda grids: list(client.stream(grids, ahead=1000)):
             drawn = itertools.count()
             assert failure(solve, (grid for _ in drawn)).reason == "DEADLINE_EXCEEDED"
             assert next(drawn) < 50
-
-
-def old_info(request, context, real):
-    (reply,) = real(request)
-    reply.limits.max_stack_moves = 0
-    return [reply]
-
-
-def old_stack(request, context, real):
-    """As release 0.1.0, which ignores the fields that it does not know."""
-    if not request.grids.rows:
-        refuse(context, grpc.StatusCode.INVALID_ARGUMENT, "EMPTY_GRID")
-    request.with_route = False
-    return real(request)
-
-
-@pytest.mark.parametrize("info", [{"GetInfo": old_info}, {}], ids=["old", "behind a new one"])
-def test_a_server_that_is_too_old(start_mock, info):
-    with Client(start_mock(SolveStack=old_stack, **info)) as client:
-        for grids, route in ([DUNGEON, [[1]]], False), ([DUNGEON, DUNGEON], True):
-            error = failure(client.solve_many, grids, route=route, errors="keep")
-            assert (error.code, error.reason) == (grpc.StatusCode.UNIMPLEMENTED, "SERVER_TOO_OLD")
-        assert client.solve_many([DUNGEON, DUNGEON]).min_health.tolist() == [7, 7]
 
 
 def test_a_reply_that_does_not_match_is_refused(start_mock):

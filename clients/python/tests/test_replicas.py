@@ -30,7 +30,7 @@ def by_stacks(client, grids):
 
 
 def by_stream(client, grids):
-    return [result.min_health for result in client.stream(grids)]
+    return [result.min_health for result in client.stream(grids, ahead=20)]
 
 
 @pytest.mark.parametrize("solve", [by_stacks, by_stream])

@@ -8,22 +8,22 @@ import threading
 import grpc
 import numpy as np
 import pytest
-from support import DUNGEON, failure, refuse, wait_for
+from support import DUNGEON, failure, pb, refuse, wait_for
 
 from dungeon_client import AsyncClient, Client, DungeonError
 
+each_ahead = pytest.mark.parametrize("ahead", [None, 1000])
 
-def test_a_result_does_not_wait_for_the_next_grid(client):
+
+@each_ahead
+def test_a_result_does_not_wait_for_the_next_grid(client, ahead):
     grids = queue.SimpleQueue()
-    results = client.stream(iter(grids.get, None), route=True, table=True, errors="keep")
+    source = iter(grids.get, None)
+    results = client.stream(source, ahead=ahead, route=True, table=True, errors="keep")
     grids.put(DUNGEON)
     first = next(results)
-    assert (first.index, first.health, first.table[0, 0], first.error) == (
-        0,
-        [5, 2, 5, 6, 1],
-        7,
-        None,
-    )
+    assert (first.index, first.error) == (0, None)
+    assert (first.health, first.table[0, 0]) == ([5, 2, 5, 6, 1], 7)
     grids.put([])
     second = next(results)
     assert (second.index, second.min_health, second.error.reason) == (1, None, "EMPTY_GRID")
@@ -31,13 +31,15 @@ def test_a_result_does_not_wait_for_the_next_grid(client):
     assert list(results) == []
 
 
+@pytest.mark.parametrize("ahead", [None, 100])
 @pytest.mark.parametrize("last, raised", [(list, DungeonError), (lambda: 1 / 0, ZeroDivisionError)])
-def test_a_failure_comes_after_the_results_before_it(client, last, raised):
+def test_a_failure_comes_after_the_results_before_it(client, last, raised, ahead):
+    grids = ([[-n]] if n != 250 else last() for n in itertools.count())
     seen = []
     with pytest.raises(raised):
-        for result in client.stream([[-n]] if n != 2500 else last() for n in itertools.count()):
+        for result in client.stream(grids, ahead=ahead):
             seen.append(result.min_health)
-    assert seen == list(range(1, 2501))
+    assert seen == list(range(1, 251))
 
 
 def test_it_resumes_inside_a_message(start_mock):
@@ -51,7 +53,7 @@ def test_it_resumes_inside_a_message(start_mock):
         refuse(context, grpc.StatusCode.UNAVAILABLE, "SHUTTING_DOWN")
 
     with Client(start_mock(SolveBatch=break_after_three)) as client:
-        results = [(r.index, r.min_health) for r in client.stream([[-n]] for n in range(20))]
+        results = [(r.index, r.min_health) for r in client.stream([[[-n]] for n in range(20)])]
     assert results == [(n, n + 1) for n in range(20)]
     assert answered == list(range(1, 21))
 
@@ -67,7 +69,7 @@ def test_closing_the_client_ends_a_stream_that_waits():
     client = Client.local()
     closer = threading.Thread(target=lambda: asked.wait() and client.close())
     closer.start()
-    assert failure(list, client.stream(idle())).reason == "CANCELLED"
+    assert failure(list, client.stream(idle(), ahead=1)).reason == "CANCELLED"
     released.set()
     closer.join()
     with pytest.raises(ValueError, match="the client is closed"):
@@ -88,7 +90,8 @@ def test_asyncio_has_the_same_methods():
     asyncio.run(main())
 
 
-def test_an_asynchronous_source():
+@each_ahead
+def test_an_asynchronous_source(ahead):
     async def main():
         answered = asyncio.Event()
 
@@ -103,7 +106,7 @@ def test_an_asynchronous_source():
         seen = []
         async with AsyncClient.local(timeout=120) as client:
             with pytest.raises(ZeroDivisionError):
-                async for result in client.stream(grids()):
+                async for result in client.stream(grids(), ahead=ahead):
                     seen.append(result.min_health)
                     if len(seen) == 50:
                         answered.set()
@@ -201,12 +204,14 @@ def test_a_result_holds_its_item(start_server, collect):
 
 
 @each_way
+@each_ahead
 @pytest.mark.parametrize("cause", ["outage", "timeout", "bad grid"])
-def test_every_item_that_was_taken_is_answered_or_handed_back(start_mock, collect, cause):
+def test_every_item_that_was_taken_is_answered_or_handed_back(start_mock, collect, cause, ahead):
     calls, taken, results = itertools.count(), itertools.count(), []
 
     def fail_later(request, context, real):
-        del request.items[3:]
+        if isinstance(request, pb.SolveBatchRequest):
+            del request.items[3:]
         healthy = next(calls) < 4 or cause == "bad grid"
         return real(request) if healthy else refuse(context, grpc.StatusCode.UNAVAILABLE)
 
@@ -214,13 +219,13 @@ def test_every_item_that_was_taken_is_answered_or_handed_back(start_mock, collec
         return [] if cause == "bad grid" and n == 5 else [[-n]]
 
     settings = {"timeout": 1} if cause == "timeout" else {"retry_for": 0}
-    error = failure(collect, start_mock(SolveBatch=fail_later), taken, results, settings, key=grid)
-    wait_for(lambda: all(t.name != "dungeon-stream" for t in threading.enumerate()), "the reader")
+    address = start_mock(Solve=fail_later, SolveBatch=fail_later)
+    error = failure(collect, address, taken, results, settings, key=grid, ahead=ahead)
     assert error.unanswered
     assert [result.item for result in results] + error.unanswered == list(range(next(taken)))
 
 
-def test_an_item_that_arrives_after_the_stream_gave_up_is_handed_back(client):
+def test_an_item_that_arrives_after_the_stream_gave_up_is_handed_back(client, caplog):
     grids, asked = queue.SimpleQueue(), threading.Event()
 
     def source():
@@ -228,10 +233,11 @@ def test_an_item_that_arrives_after_the_stream_gave_up_is_handed_back(client):
         yield grids.get()
         pytest.fail("the source was read again")
 
-    error = failure(list, client.stream(source(), timeout=0.1))
+    error = failure(list, client.stream(source(), ahead=1, timeout=0.5))
     assert asked.wait(120) and error.unanswered == []
     grids.put(DUNGEON)
     assert wait_for(lambda: error.unanswered, "the late item") == [DUNGEON]
+    wait_for(lambda: "it is last in `unanswered`" in caplog.text, "the warning")
 
 
 def test_unanswered_grids_survive_a_source_that_reuses_its_array(start_mock):
@@ -251,21 +257,29 @@ def test_unanswered_grids_survive_a_source_that_reuses_its_array(start_mock):
         refuse(context, grpc.StatusCode.PERMISSION_DENIED)
 
     with Client(start_mock(SolveBatch=deny)) as client:
-        error = failure(list, client.stream(grids()))
+        error = failure(list, client.stream(grids(), ahead=10))
     gave_up.set()
     wait_for(lambda: len(error.unanswered) == 4, "the late item")
     assert [grid.tolist() for grid in error.unanswered] == [[[0]], [[-1]], [[-2]], [[-3]]]
 
 
 @each_way
-def test_a_key_that_fails_is_raised_after_the_results_before_it(start_server, collect):
-    results = []
-    with pytest.raises(KeyError):
-        collect(start_server().address, [{"a": DUNGEON}, {}], results, key=lambda r: r["a"])
-    assert [result.min_health for result in results] == [7]
+@each_ahead
+@pytest.mark.parametrize("raised", [KeyError, StopIteration])
+def test_a_key_that_fails_is_the_error_of_its_item(start_server, collect, raised, ahead):
+    def key(n):
+        if n == 1:
+            raise raised("grid")
+        return [[-n]]
 
+    address, results = start_server().address, []
+    collect(address, iter(range(3)), results, key=key, ahead=ahead, errors="keep")
+    assert [(result.item, result.min_health) for result in results] == [(0, 1), (1, None), (2, 3)]
+    kept = results[1].error
 
-@each_way
-def test_a_key_that_raises_stop_iteration_is_a_failure(start_server, collect):
-    with pytest.raises(RuntimeError, match="raised StopIteration"):
-        collect(start_server().address, [[]], [], key=lambda grids: next(iter(grids)))
+    results.clear()
+    error = failure(collect, address, iter(range(3)), results, key=key, ahead=ahead)
+    assert ([result.item for result in results], error.unanswered[0]) == ([0], 1)
+    for each in kept, error:
+        assert str(each).startswith(f"MALFORMED_INPUT: grid 2: key raised {raised.__name__}")
+        assert isinstance(each.__cause__, raised)

@@ -8,6 +8,16 @@ from ._async import AsyncClient
 from ._client import Client
 from ._errors import DungeonError
 from ._results import Result, Solution, Solutions
+from ._stream import AsyncStream, Stream
 
 __version__ = "0.3.0"
-__all__ = ["AsyncClient", "Client", "DungeonError", "Result", "Solution", "Solutions"]
+__all__ = [
+    "AsyncClient",
+    "AsyncStream",
+    "Client",
+    "DungeonError",
+    "Result",
+    "Solution",
+    "Solutions",
+    "Stream",
+]

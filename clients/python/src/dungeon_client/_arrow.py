@@ -8,24 +8,24 @@ import pyarrow as pa
 
 from ._batch import Batch, Counts, misshapen, owners, split
 from ._errors import DungeonError
-from ._grid import Cells, as_array
+from ._grid import Cells, as_array, is_pandas
 from ._wire import MESSAGE_ROOM, SHAPE_BYTES, STACK_ROOM
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 
 
 def as_column(grids: Any) -> pa.ChunkedArray:
-    if hasattr(grids, "iloc"):
-        grids = pa.array(grids)
-    if not isinstance(grids, pa.ChunkedArray):
-        is_array = hasattr(grids, "__arrow_c_array__")
-        grids = pa.chunked_array([pa.array(grids)] if is_array else grids)
-    kind = grids.type
-    # Any other tensor is read one grid at a time.
-    is_tensor = isinstance(kind, pa.FixedShapeTensorType) and grids.num_chunks
-    if is_tensor and len(kind.shape) == 2 and all(kind.shape) and kind.permutation != [1, 0]:
-        return pa.chunked_array([_tensors_as_lists(chunk) for chunk in grids.chunks])
-    return grids
+    """Whatever Arrow can export, as a column in which 2-D tensors have become lists of rows."""
+    if isinstance(grids, pa.ChunkedArray):
+        column = grids
+    elif is_pandas(grids) or hasattr(grids, "__arrow_c_array__"):
+        array = pa.array(grids)  # pandas may give several chunks.
+        column = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    else:
+        column = pa.chunked_array(grids)
+    if column.num_chunks and _is_row_major_matrix(column.type):
+        return pa.chunked_array([_tensors_as_lists(chunk) for chunk in column.chunks])
+    return column
 
 
 def holds_numbers(column: pa.ChunkedArray) -> bool:
@@ -40,16 +40,25 @@ def holds_numbers(column: pa.ChunkedArray) -> bool:
 def batches(column: pa.ChunkedArray) -> Iterator[Batch]:
     # Small chunks are joined, since each would otherwise cost a call.
     chunks = [chunk for chunk in column.chunks if len(chunk)]
-    for run in split((np.array([chunk.nbytes for chunk in chunks], np.int64), MESSAGE_ROOM)):
+    chunk_bytes = np.array([chunk.nbytes for chunk in chunks], np.int64)
+    for run in split((chunk_bytes, MESSAGE_ROOM)):
         grids = pa.concat_arrays(chunks[run]) if len(chunks[run]) > 1 else chunks[run.start]
         sizes = np.diff(_offsets(grids.values, _offsets(grids)))
         for part in split((sizes + np.int64(SHAPE_BYTES), STACK_ROOM)):
             yield _batch(grids[part])
 
 
+def _is_row_major_matrix(kind: pa.DataType) -> bool:
+    """Any other tensor is read one grid at a time."""
+    if not isinstance(kind, pa.FixedShapeTensorType):
+        return False
+    return len(kind.shape) == 2 and all(kind.shape) and kind.permutation != [1, 0]
+
+
 def _tensors_as_lists(tensors: pa.Array) -> pa.Array:
     height, width = tensors.type.shape
-    rows = pa.FixedSizeListArray.from_arrays(_children(tensors.storage)[1], width)
+    _, cells = _children(tensors.storage)
+    rows = pa.FixedSizeListArray.from_arrays(cells, width)
     return pa.FixedSizeListArray.from_arrays(rows, height, mask=tensors.is_null())
 
 
@@ -57,12 +66,15 @@ def _batch(grids: pa.Array) -> Batch:
     first_row, rows = _children(grids)
     first_cell, cells = _children(rows)
     starts = first_cell[first_row].astype(np.int64)
-    heights, sizes = np.diff(first_row).astype(np.int64), np.diff(starts)
+    heights = np.diff(first_row).astype(np.int64)
+    sizes = np.diff(starts)
 
     bad = misshapen(first_row, first_cell)
-    for array, at in (grids, np.arange(len(grids) + 1)), (rows, first_row), (cells, starts):
+    # A grid is also bad if it is null, or has a null row or cell.
+    levels = (grids, np.arange(len(grids) + 1)), (rows, first_row), (cells, starts)
+    for array, grid_starts in levels:
         if array.null_count:
-            bad[owners(at, array.is_null().to_numpy(zero_copy_only=False))] = True
+            bad[owners(grid_starts, array.is_null().to_numpy(zero_copy_only=False))] = True
 
     values = (cells.fill_null(0) if cells.null_count else cells).to_numpy()
     batch = Batch(heights, sizes // np.maximum(heights, 1), values)
@@ -79,7 +91,8 @@ def _offsets(lists: pa.Array, picks: Counts | None = None) -> Cells:
         return np.asarray((indices + lists.offset) * lists.type.list_size)
     if not len(lists):  # Its buffer of offsets may be missing.
         return np.zeros(1 if picks is None else len(picks), np.int64)
-    return np.asarray(lists.offsets.to_numpy()[slice(None) if picks is None else picks])
+    starts: Cells = lists.offsets.to_numpy()
+    return starts if picks is None else starts[picks]
 
 
 def _children(lists: pa.Array) -> tuple[Cells, pa.Array]:
@@ -89,6 +102,7 @@ def _children(lists: pa.Array) -> tuple[Cells, pa.Array]:
 
 
 def _explain(grid: pa.Scalar) -> DungeonError:
+    """The error of a grid that is known to be bad, worded as for any other input."""
     try:
         as_array(grid)
     except DungeonError as error:

@@ -1,132 +1,168 @@
-"""The items that a stream has taken from its source and not yet answered."""
+"""The items that a stream has taken from its source and not yet yielded."""
 
 import asyncio
 import contextvars
+import itertools
+import logging
 import threading
 import time
 from collections.abc import AsyncIterable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._errors import DungeonError
+from ._errors import DungeonError, invalid
 from ._grid import Cells, as_array, is_small, pack
 from ._scope import Scope
-from ._threads import Pool, start
-from ._wire import MESSAGE_BYTES
+from ._threads import on_new_thread
+from ._wire import HEADER_BYTES, MESSAGE_BYTES
+
+log = logging.getLogger("dungeon_client")
 
 Key: TypeAlias = Callable[[Any], object]
 
-_AHEAD_GRIDS = 2000
-_AHEAD_BYTES = 2 * MESSAGE_BYTES
+_AHEAD_BYTES = 2 * MESSAGE_BYTES  # One message to send, and one to fill meanwhile.
 _TURN_SECONDS = 0.001  # The longest that a source which never awaits holds the event loop.
+_LAST_READ_SECONDS = 1  # How long closing waits for a read that is blocked in the source.
 
 
 class Backlog:
-    """A thread or a task fills it, a bounded way ahead of the results."""
+    """It takes an item only while a result is wanted, so a loop that has ended takes none.
 
-    def __init__(self, scope: Scope, key: Key | None) -> None:
+    The source is read in one of three ways: by `take_one` on the caller's thread, by a thread, or
+    by a task on the event loop.
+    """
+
+    def __init__(self, scope: Scope, key: Key | None, ahead: int) -> None:
         self.key = key
-        self.done = 0
+        self.ahead = ahead
+        self.items: list[Any] = []
         self._scope = scope
-        self._items: list[Any] = []
         self._grids: list[Cells | DungeonError] = []  # The last item may not have one yet.
         self._bytes = 0
+        self._wanted = False
         self._ended = False
+        self._closed = False
         self._failure: BaseException | None = None
-        self._reader: threading.Thread | None = None
-        self._unread: Iterator[object] | None = None  # The source, if no thread could start.
+        self._thread: threading.Thread | None = None
+
+    def take_one(self, source: Iterator[object]) -> bool:
+        """Takes an item into the empty backlog, and says whether the source had one."""
+        self._scope.time_left()
+        self.items.extend(itertools.islice(source, 1))  # One step, which no Ctrl-C can split.
+        if not self.items:
+            return False
+        self._add(self._grid_of(self.items[0]))
+        return True
 
     def read_on_thread(self, source: Iterator[object]) -> None:
-        run = contextvars.copy_context().run
-        reader = threading.Thread(None, run, "dungeon-stream", (self._read, source), daemon=True)
-        if start(reader):
-            self._reader = reader
-        else:
-            self._unread = source
+        read = partial(contextvars.copy_context().run, self._read, source)
+        thread = threading.Thread(target=read, name="dungeon-stream", daemon=True)
+        thread.start()
+        self._thread = thread
 
-    async def read_on_loop(self, source: AsyncIterable[object], dropped: asyncio.Event) -> None:
-        """Small grids are packed here, since handing one to a thread costs more than that."""
+    async def read_on_loop(self, source: AsyncIterable[object], asked: asyncio.Event) -> None:
+        """Runs as a task. The stream sets `asked` whenever it begins to want a result."""
         turn_ends = 0.0
         try:
+            await self._await_turn(asked)
             async for item in source:
-                if is_small(grid := self._take(item)):
+                self.items.append(item)
+                grid = self._grid_of(item)
+                if is_small(grid):  # Handing it to a thread would cost more than packing it.
                     self._add(grid)
                 else:
-                    await asyncio.wrap_future(Pool(1).submit(lambda: self._add(grid)))
-                while not self._has_room():
-                    dropped.clear()
-                    await dropped.wait()
+                    await on_new_thread(partial(self._add, grid))
                 if time.monotonic() > turn_ends:
                     await asyncio.sleep(0)
                     turn_ends = time.monotonic() + _TURN_SECONDS
-                self._scope.time_left()
+                await self._await_turn(asked)
         except BaseException as failure:  # noqa: BLE001 (`peek` raises it.)
             self._failure = failure
         self._end()
 
-    def peek(self) -> list[tuple[Any, Cells | DungeonError]]:
+    @contextmanager
+    def wanting(self) -> Iterator[None]:
+        """Lets the thread or the task take items until the block is left."""
+        try:
+            with self._scope.changed:
+                self._bytes = sum(map(_size, self._grids))
+                self._wanted = True
+                self._scope.changed.notify_all()
+            yield
+        finally:
+            self._wanted = False
+
+    def peek(self) -> list[Cells | DungeonError]:
         """Waits for grids. Once all are dropped, raises what the source did or returns none."""
-        if self._unread and not self._grids and not self._ended:
-            self._read(self._unread)
         with self._scope.changed:
             self._scope.wait_for(lambda: self._grids or self._ended)
             if self._failure and not self._grids:
                 raise self._failure
-            return list(zip(self._items, self._grids, strict=False))
+            return self._grids.copy()
 
-    def drop(self, count: int) -> None:
-        with self._scope.changed:
-            self._bytes -= sum(getattr(grid, "nbytes", 0) for grid in self._grids[:count])
-            del self._items[:count], self._grids[:count]
-            self.done += count
-            self._scope.changed.notify_all()
+    def drop_first(self) -> None:
+        del self._grids[0], self.items[0]
 
     def close(self) -> None:
+        """Stops reading, and leaves `items` as the source gave them."""
         self._scope.cancel()
-        # The garbage collector may close an abandoned stream on any thread.
-        if self._reader and self._reader is not threading.current_thread():
-            self._reader.join(0.1)  # Nothing can stop it while the caller's iterator blocks.
-        self._reader = None
+        if self._thread:
+            self._thread.join(_LAST_READ_SECONDS)
+        if not self._closed and self.ahead and not self.key:
+            self._restore_arrays()
+        self._closed = True
 
-    def hand_over(self, error: DungeonError) -> None:
-        """Gives it the list itself, which may yet gain the item that a blocked reader awaits."""
-        for index, (item, grid) in enumerate(zip(self._items, self._grids, strict=False)):
-            # The source may have filled its array again, or be about to.
-            if not self.key and isinstance(item, np.ndarray) and isinstance(grid, np.ndarray):
-                self._items[index] = np.array(grid, item.dtype)
-        # The source may be another stream, and the error its own.
-        error.unanswered = error.unanswered or self._items
+    def _restore_arrays(self) -> None:
+        """A source may fill one array again and again, so only the copies hold what it gave."""
+        for index, (item, grid) in enumerate(zip(self.items, self._grids, strict=False)):
+            if isinstance(item, np.ndarray) and isinstance(grid, np.ndarray):
+                self.items[index] = np.array(grid, item.dtype)
 
     def _read(self, source: Iterator[object]) -> None:
         try:
+            self._wait_turn()
             for item in source:
-                self._add(self._take(item))
-                if self._unread:
-                    return
-                with self._scope.changed:
-                    self._scope.wait_for(self._has_room)
+                self.items.append(item)
+                if self._closed:
+                    log.warning("a closed stream's source gave an item; it is last in `unanswered`")
+                self._add(self._grid_of(item))
+                self._wait_turn()
         except BaseException as failure:  # noqa: BLE001 (`peek` raises it.)
             self._failure = failure
         self._end()
 
-    def _take(self, item: object) -> object:
-        self._items.append(item)
+    def _wait_turn(self) -> None:
+        with self._scope.changed:
+            self._scope.wait_for(self._may_take)
+
+    async def _await_turn(self, asked: asyncio.Event) -> None:
+        while not self._may_take():
+            asked.clear()
+            await asked.wait()
+        self._scope.time_left()
+
+    def _may_take(self) -> bool:
+        return self._wanted and len(self.items) <= self.ahead and self._bytes < _AHEAD_BYTES
+
+    def _grid_of(self, item: object) -> object:
+        """The item's grid, or the error that takes its place if `key` fails."""
+        if not self.key:
+            return item
         try:
-            return self.key(item) if self.key else item
-        except StopIteration as cause:  # asyncio cannot pass it on, and would wait for ever.
-            raise RuntimeError("key raised StopIteration") from cause
+            return self.key(item)
+        except Exception as cause:  # noqa: BLE001 (It is this item's error.)
+            error = invalid("MALFORMED_INPUT", f"key raised {type(cause).__name__}: {cause}")
+            error.__cause__ = cause
+            return error
 
     def _add(self, grid: object) -> None:
-        packed: Cells | DungeonError
-        try:
-            # It is copied, since the source may fill its array again.
-            packed = pack(as_array(grid, json_text=True)).copy()
-        except DungeonError as error:
-            packed = error
+        packed = grid if isinstance(grid, DungeonError) else _packed_copy(grid)
         with self._scope.changed:
             self._grids.append(packed)
-            self._bytes += getattr(packed, "nbytes", 0)
+            self._bytes += _size(packed)
             self._scope.changed.notify_all()
 
     def _end(self) -> None:
@@ -134,5 +170,15 @@ class Backlog:
             self._ended = True
             self._scope.changed.notify_all()
 
-    def _has_room(self) -> bool:
-        return len(self._grids) < _AHEAD_GRIDS and self._bytes < _AHEAD_BYTES
+
+def _packed_copy(grid: object) -> Cells | DungeonError:
+    """It is copied because the source may fill its array again."""
+    try:
+        return pack(as_array(grid, json_text=True)).copy()
+    except DungeonError as error:
+        return error
+
+
+def _size(grid: Cells | DungeonError) -> int:
+    """The bytes that it will take in a message."""
+    return HEADER_BYTES + (0 if isinstance(grid, DungeonError) else grid.nbytes)

@@ -57,7 +57,9 @@ class BaseClient:
             raise TypeError(f"options is {options!r}; expected a dictionary")
         if not isinstance(credentials, grpc.ChannelCredentials | None):
             raise TypeError("credentials must come from gRPC, as from ssl_channel_credentials()")
-        self._target, self._credentials, self._options = target, credentials, dict(options)
+        self._target = target
+        self._credentials = credentials
+        self._options = dict(options)
         self._metadata = headers(metadata)
         self._timeout = timeout
         self._retry_for = retry_for
@@ -82,7 +84,8 @@ class BaseClient:
             server = LocalServer(flags)
             stack.callback(server.close)
             client = cls(server.target, **settings)
-            client._local_socket, client._replicas.check = server.path, server.check
+            client._local_socket = server.path
+            client._replicas.check = server.check
             client._owned.push(stack.pop_all())
         return client
 
@@ -93,9 +96,16 @@ class BaseClient:
                 "a client with TLS credentials cannot be pickled, since gRPC's credentials cannot; "
                 "make the client inside the function that runs in each process"
             )
-        names = "metadata", "timeout", "retry_for", "stall_timeout", "concurrency", "options"
-        settings = {name: getattr(self, f"_{name}") for name in names}
-        return partial(type(self), self._target, **settings), (), self._local_socket
+        settings = Settings(
+            metadata=self._metadata,
+            timeout=self._timeout,
+            retry_for=self._retry_for,
+            stall_timeout=self._stall_timeout,
+            concurrency=self._concurrency,
+            options=self._options,
+        )
+        connect = partial(type(self), self._target, **settings)
+        return connect, (), self._local_socket  # pickle calls `__setstate__` unless that is None.
 
     def __setstate__(self, local_socket: str) -> None:
         self._local_socket = local_socket
@@ -129,8 +139,9 @@ class BaseClient:
         with self._lock:
             self._closed = True
             scopes = [reference() for reference in self._scopes.copy()]
-        for scope in filter(None, scopes):
-            scope.cancel()
+        for scope in scopes:
+            if scope:
+                scope.cancel()
         self._owned.close()
 
 

@@ -33,7 +33,8 @@ class Batch:
         """The batch with flat cells of a wire type. A grid with a bad cell fails."""
         if (narrowed := narrow(self.cells)) is not None:
             return Batch(self.rows, self.cols, narrowed.reshape(-1), self.errors)
-        cells, starts = self.cells.reshape(-1), offsets(self.rows * self.cols)
+        cells = self.cells.reshape(-1)
+        starts = offsets(self.rows * self.cols)
         errors = {}
         for index in owners(starts, misfits(cells)).tolist():
             grid = cells[starts[index] : starts[index + 1]].reshape(self.rows[index], -1)
@@ -48,7 +49,8 @@ def offsets(sizes: Counts) -> Counts:
 
 def owners(starts: Counts, marked: NDArray[np.bool_]) -> Counts:
     """Which of the items at these offsets hold a marked element."""
-    return np.flatnonzero(np.diff(np.searchsorted(np.flatnonzero(marked), starts)))
+    marks_before = np.searchsorted(np.flatnonzero(marked), starts)
+    return np.flatnonzero(np.diff(marks_before))
 
 
 def misshapen(first_row: Counts, first_cell: Counts) -> NDArray[np.bool_]:
@@ -70,8 +72,10 @@ def split(*bounds: tuple[Counts, int]) -> Iterator[slice]:
 
     An item that is past a bound by itself gets a run of its own.
     """
+    # A server's limit may be too large to add to a 64-bit total.
     totals = [(offsets(sizes), min(most, 2**62)) for sizes, most in bounds]
-    start, count = 0, len(bounds[0][0])
+    count = len(bounds[0][0])
+    start = 0
     while start < count:
         past = min(total.searchsorted(total[start] + most, "right") for total, most in totals)
         stop = max(int(past) - 1, start + 1)

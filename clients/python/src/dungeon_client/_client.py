@@ -1,22 +1,16 @@
 """The blocking client."""
 
-from collections.abc import Generator, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import Any, Self
 
-from ._backlog import Backlog, Key
+from ._backlog import Key
 from ._base import BaseClient
-from ._errors import DungeonError
-from ._grid import is_small
-from ._input import iterate, stream_source
 from ._many import solve_all
-from ._replicas import Lane
-from ._results import Result, Solution, Solutions
+from ._results import Solution, Solutions
 from ._settings import Errors, Metadata, keeps
-from ._solve import solve
-from ._stream import next_results
+from ._solve import solve_blocking
+from ._stream import Stream, StreamJob
 from ._table import TableJob
-from ._threads import off_main_thread, on_main_thread
 
 
 class Client(BaseClient):
@@ -36,16 +30,7 @@ class Client(BaseClient):
         metadata: Metadata = (),
     ) -> Solution:
         """Solves a list of rows or a 2-D array, which may be mapped from a file of any size."""
-        caller = self._caller(timeout, metadata)
-        if not is_small(grid):
-            return off_main_thread(caller.scope, lambda: solve(caller, grid, route, table))
-        caller.lane = Lane.SMALL_ON_MAIN_THREAD if on_main_thread() else Lane.SMALL
-        try:
-            return solve(caller, grid, route, table)
-        except BaseException as failure:
-            if on_main_thread() and not isinstance(failure, DungeonError):
-                self._replicas.close_main_thread_channels()
-            raise
+        return solve_blocking(self._caller(timeout, metadata), grid, route, table)
 
     def solve_table(
         self,
@@ -89,36 +74,24 @@ class Client(BaseClient):
         grids: Iterable[object],
         *,
         key: Key | None = None,
+        ahead: int | None = None,
         route: bool = False,
         table: bool = False,
         errors: Errors = "raise",
         timeout: float | None = None,
         metadata: Metadata = (),
-    ) -> Generator[Result, None, None]:
+    ) -> Stream:
         """Yields a result for each grid, in order, as soon as it is known.
 
-        `grids` is read on another thread, a bounded way ahead, and may be slow or endless. With
-        `key` it holds any items: `key(item)` gives the grid, and `Result.item` the item.
+        `grids` may be slow or endless. With `key` it holds any items: `key(item)` gives the grid,
+        and `Result.item` the item.
+
+        `ahead` is how many items may be taken beyond the one whose result is wanted. By default
+        that is none from an iterator, and 2,000 from a list, an array or a column. Reading ahead is
+        much faster, and happens on another thread.
         """
-        renew, keep = self._caller(timeout, metadata).renew, keeps(errors)
-        source = stream_source(grids, key)
-
-        def results() -> Generator[Result, None, None]:
-            caller = renew()
-            backlog = Backlog(caller.scope, key)
-            step = partial(next_results, caller, backlog, route, table, keep)
-            try:
-                backlog.read_on_thread(iterate(source))
-                while group := off_main_thread(caller.scope, step):
-                    yield from group
-            except DungeonError as error:
-                backlog.close()
-                backlog.hand_over(error)
-                raise
-            finally:
-                backlog.close()
-
-        return results()
+        caller = self._caller(timeout, metadata)
+        return Stream(StreamJob(caller, grids, key, ahead, route, table, keeps(errors)))
 
     def close(self) -> None:
         """Cancels the calls in progress, and closes the connections and any local server."""

@@ -16,7 +16,7 @@ class DungeonError(Exception):
         message: The cause, for people.
         metadata: The values in the message, and `grid` for one grid among many. Positions count
             from 1.
-        unanswered: When `stream` gives up, the items that it took and did not answer, in order.
+        unanswered: If it ended a stream, that stream's list of the same name.
     """
 
     __module__ = "dungeon_client"  # As tracebacks and pickles name it.
@@ -50,4 +50,6 @@ def failed(code: grpc.StatusCode, message: str) -> DungeonError:
 def at_index(error: DungeonError, index: int) -> DungeonError:
     """The same error, for the grid at this index of the caller's input."""
     metadata = error.metadata | {"grid": str(index + 1)}
-    return DungeonError(error.code, error.reason, error.message, metadata)
+    placed = DungeonError(error.code, error.reason, error.message, metadata)
+    placed.__cause__ = error.__cause__
+    return placed

@@ -36,6 +36,11 @@ def is_small(grid: Any) -> bool:
         return False
 
 
+def is_pandas(value: object) -> bool:
+    """Whether it is a pandas series or frame, without importing pandas."""
+    return hasattr(value, "iloc")
+
+
 def as_array(grid: object, json_text: bool = False) -> Cells:
     """The grid as a 2-D array of numbers, not copied if it is one. `check` judges their values.
 
@@ -63,8 +68,9 @@ def narrow(cells: Cells) -> Cells | None:
         if dtype == cells.dtype:  # They need the type that they have, and all fit it.
             return np.ascontiguousarray(cells)
         if dtype.itemsize > narrowed.itemsize:
-            done, narrowed = narrowed[: part.start], np.empty(cells.shape, dtype)
-            narrowed[: part.start] = done
+            wider = np.empty(cells.shape, dtype)
+            wider[: part.start] = narrowed[: part.start]
+            narrowed = wider
         narrowed[part] = block
         if block.dtype.kind == "f" and (narrowed[part] != block).any():
             return None
@@ -130,7 +136,7 @@ def _from_integers(grid: Any) -> Cells | None:
         return None
     cells = [*itertools.chain(*grid)]
     if set(map(type, cells)) == {int}:
-        for code in "bhi":
+        for code in "bhi":  # Integers of 8, 16 and 32 bits.
             try:
                 packed = struct.pack(f"{len(cells)}{code}", *cells)
             except struct.error:  # A cell needs a wider type.
@@ -140,12 +146,16 @@ def _from_integers(grid: Any) -> Cells | None:
 
 
 def _blocks(cells: Cells) -> Iterator[slice]:
+    """Slices of the first axis, each of about `_BLOCK_CELLS` cells."""
     step = max(1, _BLOCK_CELLS * len(cells) // cells.size)
     return (slice(start, start + step) for start in range(0, len(cells), step))
 
 
 def _wire_type(low: float, high: float) -> np.dtype[Any] | None:
-    return next((dtype for dtype, bound in _WIRE_TYPES if -bound <= low and high < bound), None)
+    for dtype, bound in _WIRE_TYPES:
+        if -bound <= low and high < bound:
+            return dtype
+    return None
 
 
 def _unwrap(value: Any) -> Any:
@@ -162,7 +172,9 @@ def _unwrap(value: Any) -> Any:
             return getattr(value, method)()
     if hasattr(type(value), "iter_rows"):  # In an array, a Polars frame's True or date is a number.
         return list(value.iter_rows())
-    return np.asarray(value) if hasattr(value, "__array__") or type(value) is memoryview else value
+    if hasattr(value, "__array__") or type(value) is memoryview:
+        return np.asarray(value)
+    return value
 
 
 def _parse_json(text: str | bytes) -> object:
@@ -195,7 +207,8 @@ def _rows(grid: Any, given: object) -> list[Any]:
             if type(given) is not list:
                 message += f" (the grid is of type {_type_name(given)})"
             raise invalid("MALFORMED_INPUT", message, row=number)
-        if (found := len(row)) != (expected := len(rows[0])):
+        found, expected = len(row), len(rows[0])
+        if found != expected:
             cells = "1 cell" if found == 1 else f"{found} cells"
             message = f"row {number} has {cells}; expected {expected}, as in row 1"
             raise invalid("RAGGED_GRID", message, row=number, found=found, expected=expected)
@@ -208,8 +221,10 @@ def _integer(cell: Any, row: int, col: int) -> int:
     if issubclass(type(cell), _NUMBERS) and not isinstance(cell, bool | np.timedelta64):
         try:
             # The range comes first, since 1e999999999 in JSON would take hours to expand.
-            if abs(float(cell)) <= 2**31 and (whole := int(cell)) == cell and whole < 2**31:
-                return whole
+            if abs(float(cell)) <= 2**31:
+                whole = int(cell)
+                if whole == cell and whole < 2**31:
+                    return whole
         except (ValueError, OverflowError):  # It is a signalling NaN, or too large for a float.
             pass
     raise _bad_cell(cell, row, col)

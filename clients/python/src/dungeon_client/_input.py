@@ -2,7 +2,7 @@
 
 import importlib.util
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ._batch import Batch, misshapen, offsets, split
 from ._errors import DungeonError, invalid
-from ._grid import NUMERIC, Cells, as_array
+from ._grid import NUMERIC, Cells, as_array, is_pandas
 from ._wire import MESSAGE_ROOM, SHAPE_BYTES, STACK_ROOM
 
 _NO_CELLS = np.empty((0, 0), np.int8)
@@ -26,11 +26,9 @@ def refuse_tables(grids: object) -> None:
         )
 
 
-def stream_source(items: Any, key: object) -> Any:
-    refuse_tables(items)
-    if not (key is None or callable(key)):
-        raise TypeError(f"key is {key!r}; expected a function that gives an item's grid")
-    return np.asarray(items) if isinstance(items, memoryview) else items
+def is_collection(grids: object) -> bool:
+    """Whether it is a list, an array or a column, which still holds a grid that has been read."""
+    return isinstance(grids, Sequence | ValuesView) or hasattr(type(grids), "__array__")
 
 
 def batches(grids: Any) -> Iterator[Batch]:
@@ -43,11 +41,13 @@ def batches(grids: Any) -> Iterator[Batch]:
         grids = np.asarray(grids)
     if isinstance(grids, np.ndarray) and _is_stack(grids):
         return _stacked(np.asarray(grids))
-    is_column = hasattr(grids, "iloc") or (type(grids) is np.ndarray and grids.ndim == 1)
+    is_column = is_pandas(grids) or (type(grids) is np.ndarray and grids.ndim == 1)
     if is_column and grids.dtype == object:
         grids = grids.tolist()
-    if type(grids) is list and _nested_size(next((g for g in grids if g is not None), None)):
-        return _from_pandas(grids)
+    if type(grids) is list:
+        first = next((grid for grid in grids if grid is not None), None)
+        if _nested_size(first):
+            return _from_pandas(grids)
     return _one_by_one(grids)
 
 
@@ -60,7 +60,7 @@ def iterate(grids: Iterable[object]) -> Iterator[object]:
 
 
 def _is_arrow(grids: Any) -> bool:
-    if hasattr(grids, "iloc"):  # pandas also exports other columns, by guessing at their type.
+    if is_pandas(grids):  # pandas also exports other columns, by guessing at their type.
         return hasattr(grids.dtype, "pyarrow_dtype")
     if any(name in str(getattr(grids, "dtype", "")) for name in ("Object", "Int128")):
         return False  # Polars exports these in forms that only it can read.
@@ -86,13 +86,18 @@ def _from_pandas(grids: list[Any]) -> Iterator[Batch]:
     sizes = np.fromiter(map(_nested_size, grids), np.int64, len(grids))
     for run in split((sizes + SHAPE_BYTES, MESSAGE_ROOM)):
         batch = _nested(grids[run], sizes[run] > 0)
-        yield from [batch] if batch else _one_by_one(grids[run])
+        if batch:
+            yield batch
+        else:
+            yield from _one_by_one(grids[run])
 
 
 def _nested_size(grid: Any) -> int:
     """The cells in an array of arrays, if its rows are all like the first. Otherwise 0."""
-    nested = type(grid) is np.ndarray and grid.ndim == 1 and len(grid)
-    return len(grid) * grid[0].size if nested and type(grid[0]) is np.ndarray else 0
+    if type(grid) is not np.ndarray or grid.ndim != 1 or not len(grid):
+        return 0
+    first_row = grid[0]
+    return len(grid) * first_row.size if type(first_row) is np.ndarray else 0
 
 
 def _nested(grids: list[Any], nested: NDArray[np.bool_]) -> Batch | None:
@@ -112,7 +117,8 @@ def _nested(grids: list[Any], nested: NDArray[np.bool_]) -> Batch | None:
 
     heights = np.zeros(len(grids), np.int64)
     heights[nested] = np.fromiter(map(len, picked), np.int64, len(picked))
-    first_row, first_cell = offsets(heights), offsets(np.fromiter(map(len, rows), np.int64))
+    first_row = offsets(heights)
+    first_cell = offsets(np.fromiter(map(len, rows), np.int64))
     errors = {}
     for index in np.flatnonzero(misshapen(first_row, first_cell)).tolist():
         try:
@@ -133,13 +139,17 @@ def _one_by_one(grids: Iterable[object]) -> Iterator[Batch]:
     errors: dict[int, DungeonError] = {}
     size = 0
     for grid in iterate(grids):
+        error = None
         try:
-            array, error = as_array(grid, json_text=True), None
+            array = as_array(grid, json_text=True)
         except DungeonError as caught:
-            array, error = _NO_CELLS, caught
+            array = _NO_CELLS
+            error = caught
         if arrays and size + array.size + SHAPE_BYTES > MESSAGE_ROOM:
             yield _join(arrays, errors)
-            arrays, errors, size = [], {}, 0
+            arrays = []
+            errors = {}
+            size = 0
         if error:
             errors[len(arrays)] = error
         arrays.append(array.copy() if copy else array)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-import grpc
 import numpy as np
 
 from . import _input, _wire
@@ -44,8 +43,12 @@ def solve_many(
     caller: Caller, grids: Any, route: bool, keep: bool, advance: Advance, first: int = 0
 ) -> Solutions:
     """`first` counts the grids of the job that came before these, for the places in errors."""
-    empty = np.empty(0, np.int64)
-    healths, move_counts, moves, errors, done = [empty], [empty], [], {}, 0
+    healths = [np.empty(0, np.int64)]
+    move_counts = [np.empty(0, np.int64)]
+    moves: list[bytes] = []
+    errors: dict[int, DungeonError] = {}
+    done = 0
+
     pool = Pool(caller.concurrency)
     futures = (pool.submit(partial(_solve_batch, caller, b, route)) for b in _input.batches(grids))
     try:
@@ -72,6 +75,7 @@ def solve_many(
 
 
 def _in_order(futures: Iterable[Future[_Answers]], ahead: int) -> Iterator[_Answers]:
+    """Their results, with no more than `ahead` of them begun and not yet yielded."""
     pending: deque[Future[_Answers]] = deque()
     for future in futures:
         pending.append(future)
@@ -86,19 +90,28 @@ def _solve_batch(caller: Caller, batch: Batch, route: bool) -> _Answers:
     count = len(batch.rows)
     if count > 1:  # A lone grid may be larger than memory, and is packed in bands.
         batch = batch.packed()
-    answers = _Answers(np.full(count, NO_ANSWER), np.zeros(count, np.int64), [], batch.errors)
+    answers = _Answers(
+        min_health=np.full(count, NO_ANSWER),
+        move_counts=np.zeros(count, np.int64),
+        moves=[],
+        errors=batch.errors,
+    )
     good = np.flatnonzero(batch.rows)
     if not len(good):
         return answers
     rows, cols = batch.rows[good], batch.cols[good]
     starts = offsets(rows * cols)
 
-    runs, stack_bytes = deque([slice(0, len(good))]), None
+    def cut_from(first: int) -> deque[slice]:
+        rest = _fit(caller, rows[first:], cols[first:], batch.cells.itemsize, route)
+        return deque(slice(first + run.start, first + run.stop) for run in rest)
+
+    stack_bytes = caller.stack_bytes
+    runs = cut_from(0)
     while runs:
         if stack_bytes != caller.stack_bytes:  # Any thread of the job may lower it.
-            stack_bytes, first = caller.stack_bytes, runs[0].start
-            rest = _fit(caller, rows[first:], cols[first:], batch.cells.itemsize, route)
-            runs = deque(slice(first + run.start, first + run.stop) for run in rest)
+            stack_bytes = caller.stack_bytes
+            runs = cut_from(runs[0].start)
         run = runs.popleft()
         cells = batch.cells if count == 1 else batch.cells[starts[run.start] : starts[run.stop]]
         try:
@@ -130,7 +143,7 @@ def _fit(
         (rows * cols * cell_bytes + _wire.SHAPE_BYTES, room),
         (np.ones_like(rows), limits.max_stack_grids),
     ]
-    if route and limits.max_stack_moves:
+    if route:
         bounds.append((rows + cols - 2, limits.max_stack_moves))
     return split(*bounds)
 
@@ -138,35 +151,17 @@ def _fit(
 def _solve_run(
     caller: Caller, rows: Counts, cols: Counts, cells: Cells, route: bool
 ) -> tuple[Counts, bytes]:
+    """The grids' answers, and all of their moves end to end."""
     if len(rows) == 1:
         solution = solve(caller, cells.reshape(rows[0], cols[0]), route, table=False)
         return np.array([solution.min_health]), (solution.moves or "").encode()
-    if not caller.limits().max_stack_moves and (route or not _wire.is_uniform(rows, cols)):
-        raise _too_old(caller)
-    # Another replica may be older than the one that gave its limits. It would see no shape in a
-    # mixed stack, and leave out the routes.
-    try:
-        reply = caller.unary("SolveStack", _wire.stack_request(rows, cols, cells, route))
-    except DungeonError as error:
-        if error.reason == "EMPTY_GRID":
-            raise _too_old(caller) from None
-        raise
-    healths, moves = np.array(reply.min_health, np.int64), reply.moves
+    reply = caller.unary("SolveStack", _wire.stack_request(rows, cols, cells, route))
+    healths = np.array(reply.min_health, np.int64)
+    moves = reply.moves
     expected_moves = (rows + cols - 2).sum() if route else 0
-    if expected_moves and not moves:
-        raise _too_old(caller)
     if len(healths) != len(rows) or healths.min() < 1 or len(moves) != expected_moves:
         raise _wire.bad_reply("a reply that does not match its stack")
     return healths, moves
-
-
-def _too_old(caller: Caller) -> DungeonError:
-    caller.replicas.limits = None  # It may have been upgraded by the next call.
-    message = (
-        "solve_many needs dungeon-server 0.2.0 or later for routes and for grids of mixed shapes; "
-        "upgrade the server, or use stream"
-    )
-    return DungeonError(grpc.StatusCode.UNIMPLEMENTED, "SERVER_TOO_OLD", message)
 
 
 @contextmanager

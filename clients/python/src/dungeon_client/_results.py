@@ -16,7 +16,8 @@ from ._errors import DungeonError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-NO_ANSWER = -1  # What lies under the mask, for code that drops it. Any answer is 1 or more.
+# What lies under the mask. To code that drops the mask, a grid that failed is beyond any knight.
+NO_ANSWER = np.iinfo(np.int64).max
 
 
 class _Answer:
@@ -36,11 +37,13 @@ def _equal(one: Any, other: Any) -> Any:
     """A dataclass's own == would ask an array whether it is true."""
     if type(other) is not type(one):
         return NotImplemented
-    pairs = ((getattr(one, field.name), getattr(other, field.name)) for field in fields(one))
-    return all(
-        np.array_equal(a, b) if np.ndarray in (type(a), type(b)) else a is b or a == b
-        for a, b in pairs
-    )
+    return all(_same(getattr(one, f.name), getattr(other, f.name)) for f in fields(one))
+
+
+def _same(one: Any, other: Any) -> Any:
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return np.array_equal(one, other)
+    return one is other or one == other
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,8 +129,9 @@ class Solutions:
         """With `route=True`, the moves of each route, or None for a grid that failed."""
         if self._routes is None:
             return None
-        starts, text = self._routes[0].tolist(), self._routes[1].decode()
-        moves: list[str | None] = [text[a:b] for a, b in itertools.pairwise(starts)]
+        starts, letters = self._routes
+        text = letters.decode()
+        moves: list[str | None] = [text[a:b] for a, b in itertools.pairwise(starts.tolist())]
         for index in self.errors:
             moves[index] = None
         return moves
@@ -138,22 +142,24 @@ class Solutions:
 
         failed = np.zeros(len(self), np.bool_)
         failed[list(self.errors)] = True
-        moves = pa.nulls(len(self), pa.string())
-        if self._routes is not None:
-            starts, letters = self._routes
-            buffers = np.packbits(~failed, bitorder="little"), starts, letters
-            moves = pa.Array.from_buffers(
-                pa.large_string(), len(self), [*map(pa.py_buffer, buffers)]
-            )
-            if len(letters) < 2**31:
-                moves = moves.cast(pa.string())
         errors = self.errors.values()
-        which = pa.array(np.cumsum(failed) - 1, mask=~failed)
+        which_error = pa.array(np.cumsum(failed) - 1, mask=~failed)
         return pa.table(
             {
                 "min_health": pa.array(np.asarray(self.min_health), mask=failed),
-                "moves": moves,
-                "error_reason": pa.array([e.reason for e in errors], pa.string()).take(which),
-                "error": pa.array([e.message for e in errors], pa.string()).take(which),
+                "moves": self._moves_column(failed),
+                "error_reason": pa.array([e.reason for e in errors], pa.string()).take(which_error),
+                "error": pa.array([e.message for e in errors], pa.string()).take(which_error),
             }
         )
+
+    def _moves_column(self, failed: NDArray[np.bool_]) -> pa.Array:
+        import pyarrow as pa
+
+        if self._routes is None:
+            return pa.nulls(len(self), pa.string())
+        starts, letters = self._routes
+        validity = np.packbits(~failed, bitorder="little")
+        buffers = [pa.py_buffer(buffer) for buffer in (validity, starts, letters)]
+        moves = pa.Array.from_buffers(pa.large_string(), len(self), buffers)
+        return moves.cast(pa.string()) if len(letters) < 2**31 else moves

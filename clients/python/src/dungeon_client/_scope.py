@@ -16,10 +16,14 @@ _LONGEST_WAIT = 365 * 24 * 3600  # Stands in for no limit, and fits every clock.
 class Scope:
     def __init__(self, timeout: float | None) -> None:
         self._timeout = timeout
-        self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self.cancelled = False
         self._calls: set[grpc.RpcContext] = set()
         self.changed = threading.Condition()
+        self.start_clock()
+
+    def start_clock(self) -> None:
+        """Counts the timeout from now."""
+        self._deadline = math.inf if self._timeout is None else time.monotonic() + self._timeout
 
     def cancel(self) -> None:
         with self.changed:
@@ -41,7 +45,10 @@ class Scope:
 
     def wait_for(self, ready: Callable[[], object]) -> None:
         """Waits for something that is announced on `changed`, which the caller holds."""
-        while (left := self.time_left()) and not ready():
+        while True:
+            left = self.time_left()
+            if ready():
+                return
             self.changed.wait(left)
 
     def sleep(self, seconds: float) -> None:

@@ -54,9 +54,14 @@ def _header(pair: Any) -> tuple[str, str | bytes]:
         raise ValueError(
             f"the header {name} belongs to the protocol, and cannot be sent as metadata"
         )
-    text = value.decode("latin-1") if isinstance(value, bytes) else value
-    if name.endswith("-bin") and not isinstance(value, bytes):
-        raise ValueError(f"the header {name} must be bytes, since its name ends with -bin")
-    if not (name.endswith("-bin") or (isinstance(text, str) and re.fullmatch("[ -~]*", text))):
+    if name.endswith("-bin"):
+        if not isinstance(value, bytes):
+            raise ValueError(f"the header {name} must be bytes, since its name ends with -bin")
+    elif not _is_printable_ascii(value):
         raise ValueError(f"the header {name} must be printable ASCII text, with no line break")
     return name, value
+
+
+def _is_printable_ascii(value: object) -> bool:
+    text = value.decode("latin-1") if isinstance(value, bytes) else value
+    return isinstance(text, str) and text.isascii() and text.isprintable()

@@ -1,5 +1,6 @@
 """Runs work on other threads, even while Python is exiting, when its own pools refuse any."""
 
+import asyncio
 import contextvars
 import threading
 from collections import deque
@@ -75,3 +76,24 @@ def off_main_thread(scope: Scope, work: Callable[[], T]) -> T:
     except BaseException:
         scope.cancel()
         raise
+
+
+async def off_event_loop(pool: Pool, scope: Scope, work: Callable[[], T]) -> T:
+    """Runs the work in the pool. Cancelling the task cancels the scope."""
+    scope.time_left()
+    job = pool.submit(work)
+    future = asyncio.wrap_future(job)
+    try:
+        # Work that has begun keeps its own deadline, but one that waits for a thread cannot.
+        while not (job.running() or job.done()):
+            await asyncio.wait([future], timeout=scope.time_left())
+        return await future
+    except BaseException:
+        scope.cancel()
+        future.cancel()
+        raise
+
+
+async def on_new_thread(work: Callable[[], T]) -> T:
+    """Unlike `asyncio.to_thread`, it cannot be kept waiting by the program's other work."""
+    return await asyncio.wrap_future(Pool(1).submit(work))

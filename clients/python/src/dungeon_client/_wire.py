@@ -55,16 +55,12 @@ def batch_request(grids: list[Cells], route: bool, table: bool) -> bytes:
 
 def stack_request(rows: Counts, cols: Counts, cells: Cells, route: bool) -> bytes:
     request = pb.SolveStackRequest(count=len(rows), with_route=route)
-    if is_uniform(rows, cols):
+    if (rows == rows[0]).all() and (cols == cols[0]).all():
         _describe(request.grids, cells, rows[0], cols[0])
     else:
         _describe(request.grids, cells, 0, 0)
-        for name, sides in ("rows", rows), ("cols", cols):
-            if sides.max() < 0x80:  # Each is its own varint, so no Python integer need be made.
-                number = request.DESCRIPTOR.fields_by_name[name].number
-                request.MergeFromString(_prefix(number, len(sides)) + sides.astype("u1").tobytes())
-            else:
-                getattr(request, name).extend(sides.tolist())
+        _add_sides(request, "rows", rows)
+        _add_sides(request, "cols", cols)
     return _with_cells(request, request.GRIDS_FIELD_NUMBER, cells)
 
 
@@ -74,16 +70,13 @@ def band_request(band: Cells, top: int, total_rows: int, route: bool) -> bytes:
     return _with_cells(request, request.BAND_FIELD_NUMBER, band)
 
 
-def is_uniform(rows: Counts, cols: Counts) -> bool:
-    return bool((rows == rows[0]).all() and (cols == cols[0]).all())
-
-
 def read_solution(message: Any) -> Solution:
     if message.min_health < 1:
         raise bad_reply("a result with no answer")
     moves = health = table = None
     if message.HasField("route"):
-        moves, health = message.route.moves, list(message.route.health)
+        moves = message.route.moves
+        health = list(message.route.health)
     if message.HasField("table"):
         table = np.array(message.table.needs, np.int64).reshape(message.table.rows, -1)
     return Solution(message.min_health, moves, health, table)
@@ -124,6 +117,14 @@ def _read_item_error(message: Any) -> DungeonError:
 def _describe(packed: Any, cells: Cells, rows: int, cols: int) -> None:
     packed.rows, packed.cols = rows, cols
     packed.cell_type = cells.itemsize.bit_length()  # 1, 2 and 4 bytes are the types 1, 2 and 3.
+
+
+def _add_sides(request: Any, field: str, sides: Counts) -> None:
+    if sides.max() < 0x80:  # Each is its own varint, so no Python integer need be made.
+        number = request.DESCRIPTOR.fields_by_name[field].number
+        request.MergeFromString(_prefix(number, len(sides)) + sides.astype("u1").tobytes())
+    else:
+        getattr(request, field).extend(sides.tolist())
 
 
 def _fill(item: Any, grid: Cells, route: bool, table: bool) -> Any:
