@@ -58,7 +58,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Idle or slow callers keep being evicted to make room under {{ $labels.cause }}.
+          summary: Idle callers keep being evicted to make room under {{ $labels.cause }}.
           runbook_url: docs/runbook.md#dungeonevictingcallers
 
       - alert: DungeonConnectionsFailing

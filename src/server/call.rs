@@ -9,13 +9,14 @@ use tonic::{body::Body, service::Routes};
 use super::{
     deadline::Deadline,
     health_and_reflection,
+    method::Method,
     shutdown::Shutdown,
-    slots::Slots,
+    slots::CallSlots,
     telemetry::{Record, Telemetry},
     transport::{Handler, Peer, RequestBody, Responder, TransportError},
 };
 use crate::{
-    pool::{GRACE, Permit, Phase},
+    pool::{Activity, Caller, Phase, Slot},
     service::{self, Context, DungeonServer, Reader, Reply},
     wire::{Error, Result, grpc},
 };
@@ -23,17 +24,32 @@ use crate::{
 pub struct Calls {
     pub service: DungeonServer,
     pub health_and_reflection: Routes,
-    pub slots: Slots,
+    pub slots: CallSlots,
     pub shutdown: Shutdown,
     pub telemetry: Telemetry,
 }
 
 impl Handler for Arc<Calls> {
     /// Refuses the call, or answers it in a task of its own.
-    fn call(&self, request: Request<RequestBody>, responder: Responder, peer: &Peer) {
+    fn call(
+        &self,
+        request: Request<RequestBody>,
+        respond: h2::server::SendResponse<bytes::Bytes>,
+        peer: &Peer,
+    ) {
         // These come before the task, so that a call counts while it waits for a thread.
-        let context = Context::new(&self.service.shared, responder.progress.clone());
-        let record = self.telemetry.start(&request, peer, context.clone());
+        let (connection, responder) = (&peer.connection, Responder::new(respond));
+        let caller = caller(request.headers(), connection);
+        let activity = Activity::new(
+            caller,
+            Some(connection.slow_frame.clone()),
+            tokio::time::Instant::now(),
+        );
+        let open = connection.open_call(activity.clone());
+        let is_unary = !Method::at(request.uri().path()).streams_requests();
+        let long_calls = is_unary.then(|| self.slots.long_calls.clone());
+        let context = Context::new(&self.service.shared, activity.clone(), long_calls);
+        let record = self.telemetry.start(&request, context.clone());
         let (mut call, body) = (
             Call {
                 host: self.clone(),
@@ -44,7 +60,7 @@ impl Handler for Arc<Calls> {
         );
         let admitted = self
             .slots
-            .admit(call.record.method, &context.progress)
+            .admit(call.record.method, &context.activity)
             .and_then(|slot| {
                 let deadline =
                     Deadline::of(request.headers(), call.record.started, peer.calls_end)?;
@@ -66,14 +82,15 @@ impl Handler for Arc<Calls> {
             let outcome = {
                 let answering = pin!(call.answer(reader));
                 let running = deadline.enforce(body.drain_h2_during(answering));
-                AssertUnwindSafe(running)
-                    .catch_unwind()
-                    .await
-                    .unwrap_or(Err(Error::Panic))
+                tokio::select! {
+ biased;
+ outcome = AssertUnwindSafe(running).catch_unwind() => outcome.unwrap_or(Err(Error::Panic)),
+ error = activity.ended() => Err(error),
+}
             };
             drop(body);
             let trailers = call.report(outcome);
-            call.finish(trailers, slot).await;
+            call.finish(trailers, slot).await; drop(open);
         });
     }
 
@@ -93,7 +110,6 @@ impl Call {
     async fn answer(&mut self, reader: Reader) -> Result<HeaderMap> {
         let Record {
             method,
-            started,
             ref context,
             ..
         } = self.record;
@@ -102,10 +118,6 @@ impl Call {
             match self.responder.unless_reset(replying).await? {
                 Ok(Reply::Message(message)) if message.len() <= Responder::SHORT_BYTES => {
                     return self.responder.send_short(message);
-                }
-                // To its client it was merely refused, and clients retry a refusal by themselves.
-                Err(Error::Evicted { limit }) if started.elapsed() < GRACE => {
-                    return Err(Error::Overloaded { limit });
                 }
                 reply => reply?.into_response(),
             }
@@ -123,18 +135,18 @@ impl Call {
             ref context,
             ..
         } = self.record;
-        let (budget, progress) = (&context.budget, &context.progress);
+        let (budget, progress) = (&context.budget, &context.activity);
         let spare = |bytes| {
             method
                 .streams_requests()
                 .then(|| budget.spare(bytes, progress))?
         };
         // A call that never ends by itself counts as idle, and is ended by a drain or an eviction.
-        let watching = progress.wait(Phase::Reading, self.host.shutdown.goaway.cancelled());
+        let watching = self.host.shutdown.goaway.cancelled();
         tokio::select! {
             biased;
-            sent = self.responder.send(response, context.stall_timeout, spare) => sent,
-            ended = watching, if method.is_long_lived() => ended.and(Err(Error::ShuttingDown)),
+            sent = self.responder.send(response, context, spare) => sent,
+            () = watching, if method.is_long_lived() => Err(Error::ShuttingDown),
         }
     }
 
@@ -157,9 +169,11 @@ impl Call {
 
     /// h2 keeps the end of a reply until the client takes it, so that needs a slot too. The call's
     /// own is given back first where possible, since the client may call again at once.
-    async fn finish(&mut self, trailers: HeaderMap, slot: Permit) {
+    async fn finish(&mut self, trailers: HeaderMap, slot: (Slot, Option<Slot>)) {
         let Self {
-            host, responder, ..
+            host,
+            responder,
+            record,
         } = self;
         if !responder.may_hold_memory() {
             drop(slot);
@@ -170,14 +184,30 @@ impl Call {
             responder.flushed().await;
         } else {
             responder.finish(trailers);
-            if responder
-                .progress
-                .wait(Phase::Writing, responder.flushed())
-                .await
-                .is_err()
-            {
-                responder.reset();
+            let activity = &record.context.activity;
+            let _unread = activity.enter(Phase::Unread);
+            tokio::select! {
+                () = responder.flushed() => {}
+                _ = activity.ended() => responder.reset(),
             }
         }
+    }
+}
+
+fn caller(headers: &HeaderMap, connection: &super::Connection) -> Caller {
+    let text = |name| {
+        headers
+            .get(name)
+            .map(|value| grpc::loggable(value.as_bytes()))
+    };
+    Caller {
+        name: connection
+            .name
+            .get()
+            .cloned()
+            .or_else(|| super::transport::identity::in_headers(headers).map(Arc::from)),
+        peer: connection.peer,
+        user_agent: text("user-agent"),
+        forwarded_for: text("x-forwarded-for"),
     }
 }

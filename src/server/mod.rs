@@ -4,6 +4,7 @@
 
 mod admin;
 mod call;
+mod connection;
 mod deadline;
 mod flags;
 mod health;
@@ -28,9 +29,10 @@ use tracing::info;
 
 use self::{
     call::Calls,
+    connection::Connection,
     health::Health,
     shutdown::Shutdown,
-    slots::Slots,
+    slots::{CallSlots, ConnectionSlots},
     telemetry::Telemetry,
     tls::Tls,
     transport::{Cause, Http2, Listener, Peer, Socket},
@@ -41,6 +43,7 @@ use crate::{service::DungeonServer, solver};
 /// The parts of a server, put together.
 struct Server {
     http2: Http2,
+    connections: ConnectionSlots,
     calls: Arc<Calls>,
 }
 
@@ -49,7 +52,9 @@ impl Server {
     fn new(flags: &Flags, routes: fn(Health) -> Routes, tracer: Option<SdkTracer>) -> Self {
         let service = DungeonServer::new(flags.service());
         let (shared, telemetry) = (&service.shared, Telemetry::new(tracer, flags.slow_call));
-        let slots = Slots::new(
+        let connection_slots =
+            ConnectionSlots::new(flags.max_connections, &shared.metrics.evictions);
+        let slots = CallSlots::new(
             flags.max_calls,
             flags.max_connections,
             &shared.metrics.evictions,
@@ -59,7 +64,7 @@ impl Server {
             not_serving: shutdown.not_serving.clone(),
         });
 
-        let (calls, connections) = (slots.calls.clone(), slots.connections.clone());
+        let (calls, connections) = (slots.calls.clone(), connection_slots.slots.clone());
         let metrics = &telemetry.metrics;
         service
             .register_metrics(&metrics.registry)
@@ -95,33 +100,34 @@ impl Server {
         });
         Self {
             http2: flags.http2,
+            connections: connection_slots,
             calls,
         }
     }
 
     /// Serves until `not_serving` is cancelled, then drains.
-    async fn serve(self, listener: Listener, tls: Option<Tls>) {
+    async fn serve(mut self, listener: Listener, tls: Option<Tls>) {
         let (address, threads) = (&listener.address, self.calls.service.shared.workers.threads);
         let (version, kernel) = (env!("CARGO_PKG_VERSION"), solver::kernel_name());
         info!(%address, tls = tls.is_some(), version, kernel, threads, "listening");
+        let calls = self.calls.clone();
         tokio::select! {
-            () = self.accept(listener, tls) => {}
-            () = self.calls.shutdown.announce() => {}
-        }
+        () = self.accept(listener, tls) => {}
+                   () = calls.shutdown.announce() => {}
+               }
         self.calls.shutdown.finish().await;
     }
 
-    async fn accept(&self, listener: Listener, tls: Option<Tls>) {
-        let slots = &self.calls.slots.connections;
+    async fn accept(&mut self, listener: Listener, tls: Option<Tls>) {
         loop {
             let (socket, address) = listener.accept().await;
-            let (peer, is_full) = (Peer::at(address), slots.used() == slots.capacity);
-            let Some(slot) = slots.acquire_slot(&peer.progress).await else {
+            let is_full = self.connections.slots.used() == self.connections.slots.capacity;
+            let Some((connection, slot)) = self.connections.admit(address).await else {
                 let full = Cause::ConnectionLimit.because("all are in use (--max-connections)");
                 self.calls.telemetry.transport_error(full, address);
                 continue;
             };
-            let serving = Box::pin(self.connection(socket, peer, tls.as_ref()));
+            let serving = Box::pin(self.connection(socket, Peer::on(connection), tls.as_ref()));
             self.calls
                 .shutdown
                 .tasks
@@ -150,7 +156,7 @@ impl Server {
 pub fn connect_embedded() -> DuplexStream {
     let (client, socket) = tokio::io::duplex(1 << 20);
     let server = Server::new(&Flags::embedded(), |_| Routes::default(), None);
-    tokio::spawn(server.connection(Box::new(socket), Peer::at(None), None));
+    tokio::spawn(server.connection(Box::new(socket), Peer::on(Connection::new(None)), None));
     client
 }
 

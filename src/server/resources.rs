@@ -22,6 +22,7 @@ pub fn memory_bound(flags: &Flags) -> u64 {
     let (calls, connections) = (flags.max_calls as u64, flags.max_connections as u64);
     48 * MIB
         + flags.memory_budget.0
+        + flags.service().limits.max_message_bytes
         + calls * (flags.http2.stream_window.0 + 256 * KIB)
         + connections * 304 * KIB
         + flags.service().threads.get() as u64 * 16 * MIB

@@ -1,21 +1,21 @@
 //! The memory budget.
 //!
-//! It is cut into pools, so that one kind of use cannot crowd out another. A call may hold memory
-//! from one pool while it waits for a second. If that queue stops moving, the call can be evicted,
-//! so calls never wait for each other for ever.
+//! It is cut into pools, so that one kind of use cannot crowd out another. A call takes memory for a
+//! message first, then to inflate it, and last to solve it. Nobody waits for an earlier pool while
+//! holding a later one, so calls never wait for each other for ever. Uploads are the exception, and
+//! [`Budget::start_upload`] deals with it.
 
 use std::{iter, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, future::select_ok};
+use futures_util::future::select_all;
 use prometheus::IntCounterVec;
+use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use crate::{
-    pool::{self, ClientProgress, Pool, WaitPolicy},
+    pool::{self, Activity, Phase, Pool},
     wire::{Error, Limit, Result, grpc::guarded},
 };
-
-const CAUSE: &str = "memory_budget";
 
 /// This much needs no permit, so that a small call is served however full the budget is.
 /// `--max-calls` bounds the sum.
@@ -29,6 +29,8 @@ const RESERVE_MAX_BYTES: usize = 1 << 20;
 pub enum Class {
     /// A request message, from its prefix until it is solved.
     Message,
+    /// What a compressed message becomes, once it has arrived.
+    Inflated,
     /// Solving one message, and the reply until it is sent.
     Work,
     /// Work whose reply is long. It has no reserve, since a slow reader would keep it.
@@ -49,24 +51,37 @@ impl Class {
 
 pub struct Budget {
     pub size: u64,
+    /// The limit on a message, lowered to what the budget can hold and a prefix can declare.
+    pub max_message_bytes: usize,
     messages: Arc<Pool>,
     message_reserve: Arc<Pool>,
+    /// Room for one more message, outside the budget. Compressed messages may fill `messages`, and
+    /// without this none of them could then be inflated.
+    inflation_reserve: Arc<Pool>,
     work: Arc<Pool>,
     work_reserve: Arc<Pool>,
     uploads: Arc<Pool>,
+    /// The bytes of `messages` that may be held by uploads that are waiting to start.
+    first_bands: Semaphore,
 }
 
 impl Budget {
     /// At 512 MiB, each pool holds the most that the default limits let a call ask of it.
-    pub fn new(bytes: u64, evictions: &IntCounterVec) -> Self {
+    pub fn new(size: u64, max_message_bytes: u64, evictions: &IntCounterVec) -> Self {
         let parts_in_32 = |parts: u64| {
-            let bytes = (bytes.min(1 << 40) * parts).div_ceil(32);
-            Pool::new(bytes as usize, CAUSE, evictions)
+            let bytes = (size.min(1 << 40) * parts).div_ceil(32);
+            Pool::new(bytes as usize, evictions)
         };
+        let messages = parts_in_32(16);
+        let largest = messages.capacity.clamp(UNMETERED_BYTES, u32::MAX as usize);
+        let max_message_bytes = max_message_bytes.min(largest as u64) as usize;
         Self {
-            size: bytes,
-            messages: parts_in_32(16),
+            size,
+            max_message_bytes,
+            first_bands: Semaphore::new(messages.capacity.saturating_sub(max_message_bytes) / 2),
+            messages,
             message_reserve: parts_in_32(1),
+            inflation_reserve: Pool::new(max_message_bytes, evictions),
             work: parts_in_32(5),
             work_reserve: parts_in_32(1),
             uploads: parts_in_32(9),
@@ -74,44 +89,69 @@ impl Budget {
     }
 
     /// Takes `bytes` if they are free now.
-    pub fn try_acquire(
-        &self,
-        class: Class,
-        bytes: usize,
-        by: &Arc<ClientProgress>,
-    ) -> Option<Permit> {
+    pub fn try_acquire(&self, class: Class, bytes: usize, by: &Arc<Activity>) -> Option<Permit> {
         if bytes <= UNMETERED_BYTES {
-            return Some(Permit::default());
+            return Some(Permit::Unmetered);
         }
         self.pools(class, bytes)
             .find_map(|pool| pool.try_acquire(bytes, by))
-            .map(Some)
-            .map(Permit)
+            .map(Permit::Owned)
     }
 
-    /// Takes `bytes` from whichever pool has them first.
-    pub async fn acquire(
+    /// Waits for `bytes` from whichever pool has them first.
+    pub async fn wait_for(
         &self,
         class: Class,
         bytes: usize,
-        by: &Arc<ClientProgress>,
-        policy: WaitPolicy,
+        by: &Arc<Activity>,
+    ) -> Result<pool::Grant> {
+        self.check(class, bytes)?;
+        let _queued = by.enter(Phase::Queued);
+        let waits = self
+            .pools(class, bytes)
+            .map(|pool| Box::pin(pool.acquire(bytes, by)));
+        Ok(select_all(waits).await.0)
+    }
+
+    /// Takes what an upload keeps between its bands, while it holds its first band.
+    ///
+    /// Uploads that have begun need memory for their next band. So a new one waits only while the
+    /// first bands of all who wait leave plenty of that, and is otherwise refused. A compressed one
+    /// never waits, since its band may be in the reserve that the others need to inflate theirs.
+    pub async fn start_upload(
+        &self,
+        bytes: usize,
+        first_band_bytes: usize,
+        is_compressed: bool,
+        by: &Arc<Activity>,
     ) -> Result<Permit> {
-        if let Some(permit) = self.try_acquire(class, bytes, by) {
+        if let Some(permit) = self.try_acquire(Class::Upload, bytes, by) {
             return Ok(permit);
         }
-        self.check(class, bytes)?;
-        let wait = |pool| Box::pin(Pool::acquire(pool, bytes, by, policy).map(|it| it.ok_or(())));
-        let first = select_ok(self.pools(class, bytes).map(wait)).await;
-        Ok(Permit(Some(
-            first.map_err(|()| Error::Overloaded { limit: CAUSE })?.0,
-        )))
+        self.check(Class::Upload, bytes)?;
+        match self.first_bands.try_acquire_many(first_band_bytes as u32) {
+            Ok(_place) if !is_compressed => {
+                let permit = self.wait_for(Class::Upload, bytes, by).await?;
+                Ok(Permit::Owned(permit))
+            }
+            _ => {
+                self.uploads.make_room(bytes);
+                Err(Error::Overloaded { limit: Pool::LIMIT })
+            }
+        }
     }
 
     /// Takes `bytes` for something that a call can do without, unless memory is getting short.
-    pub fn spare(&self, bytes: usize, by: &Arc<ClientProgress>) -> Option<pool::Permit> {
+    pub fn spare(&self, bytes: usize, by: &Arc<Activity>) -> Option<pool::Grant> {
         let pool = &self.messages;
-        (pool.used() + bytes <= pool.capacity / 2).then(|| pool.try_acquire(bytes, by))?
+        if pool.used() + bytes > pool.capacity / 2 {
+            return None;
+        }
+        pool.try_acquire(bytes, by)
+    }
+
+    pub fn is_from_reserve(&self, grant: &pool::Grant) -> bool {
+        grant.is_from(&self.message_reserve)
     }
 
     /// The most that one permit can hold.
@@ -125,23 +165,20 @@ impl Budget {
     }
 
     pub fn used(&self) -> usize {
-        let Self {
-            messages,
-            message_reserve,
-            work,
-            work_reserve,
-            uploads,
-            ..
-        } = self;
-        [messages, message_reserve, work, work_reserve, uploads]
-            .iter()
-            .map(|it| it.used())
-            .sum()
+        let pools = [
+            &self.messages,
+            &self.message_reserve,
+            &self.work,
+            &self.work_reserve,
+            &self.uploads,
+        ];
+        pools.iter().map(|pool| pool.used()).sum()
     }
 
     fn pool_and_reserve(&self, class: Class) -> (&Arc<Pool>, Option<&Arc<Pool>>) {
         match class {
             Class::Message => (&self.messages, Some(&self.message_reserve)),
+            Class::Inflated => (&self.messages, Some(&self.inflation_reserve)),
             Class::Work => (&self.work, Some(&self.work_reserve)),
             Class::LongReply => (&self.work, None),
             Class::Upload => (&self.uploads, None),
@@ -151,21 +188,31 @@ impl Budget {
     /// The pool for a request, and then its reserve if the request may use one.
     fn pools(&self, class: Class, bytes: usize) -> impl Iterator<Item = &Arc<Pool>> {
         let (pool, reserve) = self.pool_and_reserve(class);
-        let reserve = reserve.filter(|reserve| bytes <= RESERVE_MAX_BYTES.min(reserve.capacity));
+        let may_use_reserve = bytes <= RESERVE_MAX_BYTES || class == Class::Inflated;
+        let reserve = reserve.filter(|reserve| may_use_reserve && bytes <= reserve.capacity);
         iter::once(pool).chain(reserve)
     }
 }
 
-/// Part of the budget, given back on drop. It is empty for unmetered bytes.
-#[derive(Default)]
-pub struct Permit(Option<pool::Permit>);
+/// The right to hold some memory, which ends on drop.
+pub enum Permit {
+    Unmetered,
+    Owned(pool::Grant),
+    /// It goes back to a stream's [lease](super::lease).
+    Leased(OwnedMutexGuard<pool::Grant>),
+}
 
 impl Permit {
     /// Keeps as much of the permit as `bytes` take, until their last slice is dropped.
     pub fn attach(self, bytes: Bytes) -> Bytes {
-        let Some(permit) = self.0 else { return bytes };
-        permit.shrink_to(bytes.len());
-        guarded(bytes, permit)
+        match self {
+            Self::Unmetered => bytes,
+            Self::Owned(mut permit) => {
+                permit.shrink_to(bytes.len());
+                guarded(bytes, permit)
+            }
+            Self::Leased(permit) => guarded(bytes, permit),
+        }
     }
 }
 
@@ -180,34 +227,19 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    fn budget() -> (Budget, Arc<ClientProgress>) {
-        (
-            Budget::new(32 << 20, &Metrics::new().unwrap().evictions),
-            ClientProgress::of_call(None),
-        )
+    fn budget() -> Budget {
+        Budget::new(32 << 20, 16 << 20, &Metrics::new().unwrap().evictions)
     }
 
     #[tokio::test(start_paused = true)]
-    async fn with_the_pool_full_streams_wait_unary_calls_are_refused_and_modest_ones_pass() {
-        let (budget, by) = budget();
+    async fn with_the_pool_full_a_large_message_waits_and_the_reserves_serve() {
+        let (budget, by) = (budget(), Activity::anonymous());
         let held = budget.try_acquire(Class::Message, 16 * MIB, &by).unwrap();
-        let mut waiting = pin!(budget.acquire(Class::Message, 2 * MIB, &by, WaitPolicy::Stream));
-        assert!(
-            timeout(Duration::from_secs(3600), &mut waiting)
-                .await
-                .is_err()
-        );
-        let refusal = budget
-            .acquire(Class::Message, 2 * MIB, &by, WaitPolicy::Unary)
-            .await
-            .err();
-        assert_eq!(
-            refusal,
-            Some(Error::Overloaded {
-                limit: "memory_budget"
-            })
-        );
+        let mut waiting = pin!(budget.wait_for(Class::Message, 2 * MIB, &by));
+        let minute = Duration::from_secs(60);
+        assert!(timeout(minute, &mut waiting).await.is_err());
         assert!(budget.try_acquire(Class::Message, MIB, &by).is_some());
+        assert!(budget.try_acquire(Class::Inflated, 16 * MIB, &by).is_some());
 
         drop(held);
         let _permit = waiting.await.unwrap();
@@ -216,7 +248,7 @@ mod tests {
 
     #[test]
     fn bytes_keep_their_size_of_a_permit_until_the_last_slice_is_dropped() {
-        let (budget, by) = budget();
+        let (budget, by) = (budget(), Activity::anonymous());
         let permit = budget.try_acquire(Class::Work, 4 * MIB, &by).unwrap();
         let slice = permit.attach(vec![0; MIB].into()).slice(..1);
         assert_eq!(budget.used(), MIB);

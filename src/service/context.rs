@@ -2,7 +2,8 @@
 
 use std::{ops::Deref, sync::Arc, time::Duration};
 
-use tokio::time::Instant;
+use futures_util::future::poll_immediate;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
     workers::{Cancel, Workers},
 };
 use crate::{
-    pool::{ClientProgress, WaitPolicy},
+    pool::{Activity, Slots},
     reason::Reason,
     wire::{Error, Limits, Result},
 };
@@ -33,10 +34,13 @@ pub struct Shared {
 impl Shared {
     pub fn new(config: Config) -> Self {
         let metrics = Metrics::new().expect("the names are valid");
-        let budget = Budget::new(config.memory_budget, &metrics.evictions);
-        // `GetInfo` must not promise more than a prefix can declare, or the budget can hold.
-        let largest = budget.largest(Class::Message).min(u32::MAX as usize) as u64;
-        let max_message_bytes = config.limits.max_message_bytes.min(largest);
+        let budget = Budget::new(
+            config.memory_budget,
+            config.limits.max_message_bytes,
+            &metrics.evictions,
+        );
+        // `GetInfo` must not promise more than the budget can hold.
+        let max_message_bytes = budget.max_message_bytes as u64;
         Self {
             limits: Limits {
                 max_message_bytes,
@@ -64,26 +68,61 @@ impl Shared {
 /// The shared parts, as one call uses them. What it takes through here is held in its name.
 pub struct Context {
     shared: Arc<Shared>,
-    pub progress: Arc<ClientProgress>,
+    pub activity: Arc<Activity>,
     pub usage: Usage,
+    /// The slots of which a unary call needs one while it waits for memory, if its host has any.
+    long_calls: Option<Arc<Slots>>,
 }
 
 impl Context {
-    pub fn new(shared: &Arc<Shared>, progress: Arc<ClientProgress>) -> Arc<Self> {
+    pub fn new(
+        shared: &Arc<Shared>,
+        activity: Arc<Activity>,
+        long_calls: Option<Arc<Slots>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             shared: shared.clone(),
-            progress,
+            activity,
             usage: Usage::default(),
+            long_calls,
         })
     }
 
-    pub fn acquire(
+    pub fn try_acquire(&self, class: Class, bytes: usize) -> Option<Permit> {
+        self.budget.try_acquire(class, bytes, &self.activity)
+    }
+
+    /// Takes memory from the budget, and waits its turn if there is none.
+    pub async fn acquire(&self, class: Class, bytes: usize) -> Result<Permit> {
+        if let Some(permit) = self.try_acquire(class, bytes) {
+            return Ok(permit);
+        }
+        let _slot = match &self.long_calls {
+            Some(slots) => {
+                let slot = slots.try_acquire(self.activity.clone());
+                Some(slot.ok_or(Error::Overloaded { limit: "max_calls" })?)
+            }
+            None => None,
+        };
+        // Few calls come this far, so the others carry no room for the wait.
+        let waiting = Box::pin(self.budget.wait_for(class, bytes, &self.activity));
+        waiting.await.map(Permit::Owned)
+    }
+
+    /// Waits for the client to do something, but not past the stall timeout. The error says that it
+    /// `what`, as in "sent nothing".
+    pub async fn unless_stalled<F: Future + Unpin>(
         &self,
-        class: Class,
-        bytes: usize,
-        policy: WaitPolicy,
-    ) -> impl Future<Output = Result<Permit>> {
-        self.budget.acquire(class, bytes, &self.progress, policy)
+        what: &'static str,
+        mut client: F,
+    ) -> Result<F::Output> {
+        // Most small calls never wait, and so need neither a timer nor room for one.
+        if let Some(output) = poll_immediate(&mut client).await {
+            return Ok(output);
+        }
+        let limit = self.stall_timeout;
+        let waited = Box::pin(timeout(limit, client)).await;
+        waited.map_err(|_| Error::Stalled { what, limit })
     }
 
     /// Runs a job that handles about `bytes` bytes, in place or on a worker thread.
@@ -93,7 +132,7 @@ impl Context {
         job: impl FnOnce(&Self, &Cancel) -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
         let context = self.clone();
-        self.workers.run(bytes, &self.progress, move |cancel| {
+        self.workers.run(bytes, &self.activity, move |cancel| {
             let (start, outcome) = (Instant::now(), job(&context, cancel));
             context
                 .usage
@@ -104,7 +143,7 @@ impl Context {
     }
 
     pub fn solved(&self, grids: usize, cells: usize) {
-        self.progress.record_solve(Instant::now());
+        self.activity.record_solve();
         self.metrics.grids.inc_by(grids as u64);
         self.metrics.cells.inc_by(cells as u64);
         self.usage.grids.add(grids);

@@ -30,7 +30,7 @@ impl Metrics {
         for reason in ITEM_ERRORS {
             item_errors.with_label_values(&[reason.as_str()]);
         }
-        let evictions = Opts::new("dungeon_reclaimed_total", "Idle or slow holders evicted.");
+        let evictions = Opts::new("dungeon_reclaimed_total", "Idle holders evicted.");
         Ok(Self {
             grids: IntCounter::new("dungeon_grids_total", "Grids solved.")?,
             cells: IntCounter::new("dungeon_cells_total", "Cells in the grids solved.")?,

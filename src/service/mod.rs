@@ -2,10 +2,12 @@
 
 // In the order that a call meets them.
 mod dispatch;
+mod gzip;
 mod reader;
 mod rpc;
 
 mod budget;
+mod lease;
 mod workers;
 
 mod reply;
@@ -34,7 +36,7 @@ pub(crate) use self::{
     reply::Reply,
 };
 use crate::{
-    pool::ClientProgress,
+    pool::Activity,
     wire::{Error, grpc},
 };
 
@@ -131,14 +133,18 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let context = Context::new(&self.shared, ClientProgress::of_call(None));
+        let context = Context::new(&self.shared, Activity::anonymous(), None);
         let method = grpc::loggable(request.uri().path().trim_start_matches('/').as_bytes());
         // At this level, the span is there whenever any event inside it is logged.
         let span = error_span!("call", %method, request_id = grpc::request_id(request.headers()));
         let reader = Reader::new(context.clone(), request.map(Body::new));
         let responding = async move {
             let answering = AssertUnwindSafe(async { dispatch(&context, &method, reader?).await });
-            let reply = answering.catch_unwind().await.unwrap_or(Err(Error::Panic));
+            let reply = tokio::select! {
+                biased;
+                reply = answering.catch_unwind() => reply.unwrap_or(Err(Error::Panic)),
+                error = context.activity.ended() => Err(error),
+            };
             let failure = |error: Error| grpc::trailers_only(grpc::trailers(error.into()));
             Ok(reply.map_or_else(failure, Reply::into_response))
         };

@@ -3,35 +3,35 @@
 //! A message's prefix gives its length, so the limit is checked and the memory is taken from the
 //! budget before any of it is kept. tonic's reader can do neither in that order.
 
-use std::{io::Read, pin::pin, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use flate2::bufread::MultiGzDecoder;
+
 use http::{HeaderName, Request};
 use http_body_util::BodyExt;
-use tokio::task::coop::consume_budget;
+use tokio::{task::coop::consume_budget, time::timeout};
 use tonic::body::Body;
 
 use super::{
     Context,
-    budget::{Class, Permit, UNMETERED_BYTES},
+    budget::{Class, Permit},
+    gzip,
+    lease::Lease,
 };
-use crate::{
-    pool::{Phase, WaitPolicy},
-    wire::{Error, Limit, Result, grpc::Prefix},
-};
+use crate::wire::{Error, Limit, Result, grpc::Prefix};
 
 const ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 
 pub struct Reader {
-    /// How it waits for the memory for a message.
-    pub policy: WaitPolicy,
+    /// Whether more messages may follow, so that a lease is worth having.
+    pub is_stream: bool,
     /// Whether the client may pause for as long as it likes between messages.
     pub may_idle: bool,
     /// A limit on the size of a message, in place of the service's own.
     pub fixed_limit: Option<(Limit, usize)>,
     context: Arc<Context>,
-    gzip: bool,
+    pub gzip: bool,
+    lease: Option<Lease>,
     body: Body,
     /// What is left of the last frame.
     unread: Bytes,
@@ -45,9 +45,10 @@ impl Reader {
             Some(b"gzip") => true,
             Some(_) => return Err(Error::UnsupportedEncoding),
         };
-        let (body, unread, policy) = (request.into_body(), Bytes::new(), WaitPolicy::Unary);
+        let (body, unread) = (request.into_body(), Bytes::new());
         Ok(Self {
-            policy,
+            is_stream: false,
+            lease: None,
             may_idle: false,
             fixed_limit: None,
             context,
@@ -86,6 +87,12 @@ impl Reader {
     async fn message(&mut self) -> Result<Option<Bytes>> {
         // A flood of tiny messages must let the thread's other calls run.
         consume_budget().await;
+        if self.lease.is_some() {
+            let arriving = Box::pin(timeout(Lease::LONGEST_PAUSE, self.fill(true)));
+            if arriving.await.ok().transpose()?.is_none() {
+                self.lease = None;
+            }
+        }
         if !self.fill(self.may_idle).await? {
             return Ok(None);
         }
@@ -93,85 +100,36 @@ impl Reader {
         self.context.usage.request_bytes.add(length);
         let (limit, max) = self.limit(Limit::MessageBytes);
         limit.check(length as u64, max as u64)?;
-        let message = match compressed {
-            0 => {
-                let permit = self.acquire(length).await?;
-                permit.attach(self.take(length).await?)
-            }
-            1 if self.gzip => Box::pin(self.compressed(length)).await?,
+        let is_compressed = match compressed {
+            0 => false,
+            1 if self.gzip => true,
             _ => {
                 return Err(malformed(
                     "its compressed flag does not match grpc-encoding",
                 ));
             }
         };
+        let permit = self.acquire(length).await?;
+        let mut message = permit.attach(self.take(length).await?);
+        if is_compressed {
+            let (limit, max) = self.limit(Limit::InflatedBytes);
+            message = Box::pin(gzip::inflate(&self.context, message, limit, max)).await?;
+        }
         self.context.usage.received_bytes.add(length);
         Ok(Some(message))
     }
 
-    /// Until it is inflated a message may be any size, so its permit is for the most that it can be.
-    /// That is taken in one step: two calls that each waited for a second part could deadlock.
-    async fn compressed(&mut self, length: usize) -> Result<Bytes> {
-        let (limit, max) = self.limit(Limit::InflatedBytes);
-        let worst = (length + max).min(self.context.budget.largest(Class::Message));
-        let too_large = Error::LimitExceeded {
-            limit,
-            found: max as u64 + 1,
-            max: max as u64,
-        };
-        let (compressed, permit) = if length <= UNMETERED_BYTES {
-            // This much is free to hold, so the size that it claims can be tried first.
-            let compressed = self.take(length).await?;
-            let claimed = claimed_size(&compressed).min(max);
-            let permit = self.acquire(claimed).await?;
-            if let Some(message) = self.inflate(compressed.clone(), claimed, permit).await? {
-                return Ok(message);
-            } else if claimed == max {
-                return Err(too_large);
-            }
-            (compressed, self.acquire(worst).await?)
-        } else {
-            let permit = self.acquire(worst).await?;
-            (self.take(length).await?, permit)
-        };
-        self.inflate(compressed, max, permit)
-            .await?
-            .ok_or(too_large)
-    }
-
-    /// Gives up one byte past `max`.
-    async fn inflate(
-        &mut self,
-        compressed: Bytes,
-        max: usize,
-        permit: Permit,
-    ) -> Result<Option<Bytes>> {
-        let inflating = self.context.run(max, move |_, _| {
-            let (mut decoder, mut message) = (MultiGzDecoder::new(&compressed[..]), Vec::new());
-            // It grows at most once, since growing by doubling would take more than the permit.
-            for size in [claimed_size(&compressed).min(max), max] {
-                let room = size + 1 - message.len();
-                message.reserve_exact(room);
-                let read = decoder.by_ref().take(room as u64).read_to_end(&mut message);
-                if read.map_err(|_| malformed("it is not valid gzip"))? < room {
-                    break;
-                }
-            }
-            Ok((message.len() <= max).then(|| {
-                message.shrink_to_fit();
-                permit.attach(message.into())
-            }))
-        });
-        inflating.await
-    }
-
     fn limit(&self, ours: Limit) -> (Limit, usize) {
         self.fixed_limit
-            .unwrap_or((ours, self.context.limits.max_message_bytes as usize))
+            .unwrap_or((ours, self.context.budget.max_message_bytes))
     }
 
-    fn acquire(&self, bytes: usize) -> impl Future<Output = Result<Permit>> {
-        self.context.acquire(Class::Message, bytes, self.policy)
+    async fn acquire(&mut self, bytes: usize) -> Result<Permit> {
+        if self.is_stream {
+            Lease::acquire(&mut self.lease, &self.context, bytes).await
+        } else {
+            self.context.acquire(Class::Message, bytes).await
+        }
     }
 
     async fn take(&mut self, length: usize) -> Result<Bytes> {
@@ -191,31 +149,25 @@ impl Reader {
 
     /// Waits until there is something unread. Returns false at the end of the stream.
     async fn fill(&mut self, may_idle: bool) -> Result<bool> {
-        let limit = self.context.stall_timeout;
         while self.unread.is_empty() {
             // An empty slice may still hold on to its buffer.
             self.unread = Bytes::new();
-            let (progress, frame) = (&self.context.progress, pin!(self.body.frame()));
-            let next = match may_idle {
-                true => progress.wait(Phase::Reading, frame).await,
-                false => progress.wait_at_most(limit, Phase::Reading, frame).await,
+            let next = if may_idle {
+                self.body.frame().await
+            } else {
+                self.context
+                    .unless_stalled("sent nothing", self.body.frame())
+                    .await?
             };
-            let Some(frame) = next? else { return Ok(false) };
+            let Some(frame) = next else { return Ok(false) };
             self.unread = frame
                 .map_err(|_| Error::Cancelled)?
                 .into_data()
                 .unwrap_or_default();
-            self.context.progress.record_bytes(self.unread.len());
+            self.context.activity.record_bytes(self.unread.len());
         }
         Ok(true)
     }
-}
-
-/// gzip ends with the inflated size, which is only a hint.
-fn claimed_size(compressed: &[u8]) -> usize {
-    compressed
-        .last_chunk()
-        .map_or(0, |&size| u32::from_le_bytes(size) as usize)
 }
 
 fn malformed(cause: &'static str) -> Error {

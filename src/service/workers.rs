@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Span;
 
 use crate::{
-    pool::{ClientProgress, Phase},
+    pool::{Activity, Phase},
     wire::{Error, Result},
 };
 
@@ -47,7 +47,7 @@ impl Workers {
     pub async fn run<T: Send + 'static>(
         &self,
         bytes: usize,
-        call: &Arc<ClientProgress>,
+        call: &Arc<Activity>,
         job: impl FnOnce(&Cancel) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         if bytes
@@ -70,7 +70,7 @@ impl Workers {
         let running = AbortOnDropHandle::new(tokio::spawn(async move {
             let permit = idle.acquire_owned().await;
             let solving = spawn_blocking(move || {
-                let _held = (permit, call.enter(Phase::Working));
+                let _held = (permit, call.enter(Phase::Solving));
                 drop(queued);
                 span.in_scope(|| job(&cancel))
             });
@@ -112,10 +112,7 @@ mod tests {
 
     #[tokio::test]
     async fn dropping_a_call_stops_its_running_job_and_never_starts_its_queued_one() {
-        let (workers, call) = (
-            Workers::new(NonZeroUsize::MIN),
-            ClientProgress::of_call(None),
-        );
+        let (workers, call) = (Workers::new(NonZeroUsize::MIN), Activity::anonymous());
         let (report, reports) = mpsc::channel();
         let job = |name: &'static str| {
             let report = report.clone();
@@ -138,10 +135,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_on_a_thread_fails_its_job_alone() {
-        let (workers, call) = (
-            Workers::new(NonZeroUsize::MIN),
-            ClientProgress::of_call(None),
-        );
+        let (workers, call) = (Workers::new(NonZeroUsize::MIN), Activity::anonymous());
         assert_eq!(
             workers
                 .run::<()>(usize::MAX, &call, |_| panic!("a fault"))
@@ -153,10 +147,7 @@ mod tests {
 
     #[tokio::test]
     async fn jobs_that_are_no_longer_polled_hold_up_no_other() {
-        let (workers, call) = (
-            Workers::new(NonZeroUsize::MIN),
-            ClientProgress::of_call(None),
-        );
+        let (workers, call) = (Workers::new(NonZeroUsize::MIN), Activity::anonymous());
         let (release, released) = mpsc::channel::<()>();
         let mut first = Box::pin(workers.run(usize::MAX, &call, move |_| Ok(released.recv())));
         let mut second = Box::pin(workers.run(usize::MAX, &call, |_| Ok(())));

@@ -56,7 +56,7 @@ pub enum Error {
     #[error("the client {what} for {limit:?} while the call held memory")]
     Stalled { what: &'static str, limit: Duration },
     #[error(
-        "the client was idle or slow while others waited for room ({limit}); send what is unanswered again"
+        "the client was idle while others waited for room ({limit}); send what is unanswered again"
     )]
     Evicted { limit: &'static str },
     #[error("malformed {place}: {cause}")]

@@ -149,7 +149,7 @@ impl Call {
 
     /// The next reply, `None` after `OK`, or another status.
     pub async fn next<M: Message + Default>(&mut self) -> Result<Option<M>, Status> {
-        timeout(PATIENCE, self.read())
+        timeout(PATIENCE, self.reply())
             .await
             .expect("the server did not answer")
     }
@@ -174,14 +174,18 @@ impl Call {
 
     async fn headers(&mut self) -> Result<(), Status> {
         if self.body.is_none() {
-            let (head, body) = (&mut self.response).await.unwrap().into_parts();
+            let response = (&mut self.response).await;
+            let (head, body) = response
+                .map_err(|error| Status::unavailable(error.to_string()))?
+                .into_parts();
             Status::from_header_map(&head.headers).map_or(Ok(()), Err)?;
             self.body = Some(body);
         }
         Ok(())
     }
 
-    async fn read<M: Message + Default>(&mut self) -> Result<Option<M>, Status> {
+    /// Like `next`, however long it takes.
+    pub async fn reply<M: Message + Default>(&mut self) -> Result<Option<M>, Status> {
         self.headers().await?;
         let body = self.body.as_mut().unwrap();
         loop {

@@ -150,8 +150,9 @@ async fn keepalive_spares_a_peer_that_is_still_sending() {
 #[tokio::test(flavor = "multi_thread")]
 async fn connections_past_the_cap_are_closed_while_none_is_idle() {
     let server = Server::start(&["--max-connections=1", "--handshake-timeout=1h"]);
-    let mut first = connect(&server).await;
-    solve(&mut first, grid(uniform(200, 200))).await.unwrap();
+    let mut first = Connection::open(&server).await.call("SolveBatch").await;
+    let reply = first.send(&batch_of(rows(&classic()))).next::<()>().await;
+    assert!(reply.unwrap().is_some());
     assert_closed(raw(&server, b""));
     crate::diagnosis::wait_for_fault(&server, "connection_limit", "--max-connections");
 

@@ -255,11 +255,11 @@ async fn a_small_compressed_request_is_served_while_large_ones_fill_the_budget()
             .await
     };
     let mut hogs = Vec::new();
-    for _ in 0..15 {
+    for _ in 0..16 {
         hogs.push(compressed().await);
-        hogs.last_mut().unwrap().write(prefix(1, 80_000));
+        hogs.last_mut().unwrap().write(prefix(1, FULL_SIZE));
     }
-    server.wait_for_metric(BUDGET_USED, |bytes| bytes > (15 * FULL_SIZE) as f64);
+    server.wait_for_metric(BUDGET_USED, |bytes| bytes == (16 * FULL_SIZE) as f64);
 
     let message = request(grid(uniform(300, 300))).encode_to_vec();
     let reply = compressed()
@@ -290,7 +290,7 @@ async fn a_small_compressed_request_is_served_while_large_ones_fill_the_budget()
 #[test]
 fn the_manual_states_the_bound_that_the_server_publishes() {
     let bound = bound_mib(&Server::start(&["--threads=2"]));
-    assert!(bound <= 1280);
+    assert!(bound <= 1536);
     assert!(
         include_str!("../../docs/reference/server.md")
             .contains(&format!("{bound} MiB at the defaults"))

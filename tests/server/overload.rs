@@ -129,6 +129,38 @@ async fn many_streams_through_a_tiny_budget_all_finish() {
     wait_until_idle(&server);
 }
 
+/// They arrive together, and leave no room in the pool for any of them to be inflated.
+#[tokio::test(flavor = "multi_thread")]
+async fn compressed_messages_that_fill_the_budget_are_all_inflated() {
+    let server = Server::start(&["--memory-budget=4MiB", "--max-message-bytes=2MiB"]);
+    let cells = random(1, 1200, 1200, 3);
+    let message = crate::bare::gzipped(&prost::Message::encode_to_vec(&request(grid(packed(
+        &cells, 1,
+    )))));
+    let connection = Connection::open(&server).await;
+    let mut calls = Vec::new();
+    for _ in 0..12 {
+        calls.push(
+            connection
+                .call_with("Solve", &[("grpc-encoding", "gzip")])
+                .await,
+        );
+        calls.last_mut().unwrap().write(message.clone()).end();
+    }
+    for reply in join_all(
+        calls
+            .iter_mut()
+            .map(|call| call.next::<pb::SolveResponse>()),
+    )
+    .await
+    {
+        assert_eq!(
+            reply.unwrap().unwrap().solution.unwrap().min_health,
+            oracle(&cells)
+        );
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn small_calls_are_answered_while_one_thread_works_through_a_large_job() {
     let server = Server::start(&["--threads", "1"]);

@@ -10,14 +10,14 @@ use bytes::Bytes;
 use dungeon_solver::wire::pb;
 use futures_util::future::{join_all, select_all};
 use prost::Message;
-use tokio::time::{interval, sleep};
+use tokio::time::{interval, sleep, timeout};
 use tonic::{Code, Status};
 
 use crate::{
     bare::{Call, Connection, framed, prefix},
     common::{PATIENCE, Server},
     connections::{PREFACE, raw},
-    diagnosis::wait_for_fault,
+    diagnosis::{line, wait_for_fault},
     memory::{FULL_SIZE, assert_within_bound},
     support::*,
 };
@@ -98,32 +98,61 @@ async fn assert_one_was_evicted(calls: &mut [Call], limit: &str) -> usize {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn uploads_that_trickle() {
-    // The second is slow without being stalled.
-    for step in [1, 20_000] {
-        let server = Server::start(&[]);
-        let declared = |size| vec![Bytes::from(prefix(0, size)); 16];
-        let mut calls = open(&server, "Solve", declared(FULL_SIZE)).await;
-        server.wait_for_metric(BUDGET_USED, |bytes| bytes == (256 * MIB) as f64);
-        calls.extend(open(&server, "Solve", declared(MIB)).await);
-        server.wait_for_metric(BUDGET_USED, |bytes| bytes == (272 * MIB) as f64);
+    let server = Server::start(&[]);
+    let declared = |size| vec![Bytes::from(prefix(0, size)); 16];
+    let mut calls = open(&server, "Solve", declared(FULL_SIZE)).await;
+    server.wait_for_metric(BUDGET_USED, |bytes| bytes == (256 * MIB) as f64);
+    calls.extend(open(&server, "Solve", declared(MIB)).await);
+    server.wait_for_metric(BUDGET_USED, |bytes| bytes == (272 * MIB) as f64);
 
-        let case = format!("32 uploads of {} bytes a second", 2 * step);
-        let victims = join_all([700, 3000].map(|side| retry_solve(&server, &case, side)));
-        trickling(&mut calls, || vec![0; step].into(), victims).await;
-        assert_one_was_evicted(&mut calls, "memory_budget").await;
-        // One for each victim, unless the first eviction has made room for both.
-        assert!([1.0, 2.0].contains(&reclaimed(&server, "memory_budget")));
-    }
+    let case = "32 uploads of 2 bytes a second";
+    let victims = join_all([700, 3000].map(|side| retry_solve(&server, case, side)));
+    trickling(&mut calls, || vec![0].into(), victims).await;
+    assert_one_was_evicted(&mut calls, "memory_budget").await;
+    // The smaller victim may make room both in the pool and in its reserve.
+    assert!([1.0, 2.0].contains(&reclaimed(&server, "memory_budget")));
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn slow_uploads_that_are_smaller_than_the_request_that_waits() {
-    let server = Server::start(&[]);
-    let mut calls = open(&server, "Solve", vec![Bytes::from(prefix(0, 4 * MIB)); 64]).await;
+async fn slow_uploads_keep_their_memory_and_are_named_while_a_call_waits() {
+    let server = Server::start(&["--log-format=json"]);
+    let connection = Connection::open(&server).await;
+    let mut calls = Vec::new();
+    for user_agent in ["slow/1", "slow/1", "slow/2", "slow/1"].repeat(4) {
+        let headers = [("user-agent", user_agent), ("x-forwarded-for", "192.0.2.7")];
+        calls.push(connection.call_with("Solve", &headers).await);
+        calls.last_mut().unwrap().write(prefix(0, FULL_SIZE));
+    }
     server.wait_for_metric(BUDGET_USED, |bytes| bytes == (256 * MIB) as f64);
-    let victim = retry_solve(&server, "64 uploads of 40,000 bytes a second", 2100);
-    trickling(&mut calls, || vec![0; 20_000].into(), victim).await;
-    assert_one_was_evicted(&mut calls, "memory_budget").await;
+
+    let mut client = connect(&server).await;
+    let waiting = tokio::spawn(async move { solve(&mut client, grid(uniform(2100, 2100))).await });
+    let reported = async {
+        while !server.logs().contains("slow/2") {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    trickling(
+        &mut calls,
+        || vec![0; 20_000].into(),
+        timeout(PATIENCE, reported),
+    )
+    .await;
+    for (user_agent, share) in [("slow/1", 0.75), ("slow/2", 0.25)] {
+        let line = line(&server, user_agent);
+        assert_eq!(
+            [&line["message"], &line["limit"]],
+            ["limit is full", "memory_budget"]
+        );
+        assert_eq!(
+            [&line["peer"], &line["forwarded_for"]],
+            ["127.0.0.1", "192.0.2.7"]
+        );
+        assert_eq!(line["share"], share);
+    }
+    assert!(!waiting.is_finished() && reclaimed(&server, "memory_budget") == 0.0);
+    drop(calls);
+    assert_eq!(waiting.await.unwrap().unwrap(), 4200);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -167,7 +196,7 @@ async fn tables_that_are_not_read() {
     let connections = join_all([&server; 3].map(Connection::open)).await;
     // One at a time, until the 80 MiB for work have no room for the larger table.
     let mut calls = Vec::new();
-    while server.metric(BUDGET_USED).unwrap() < (77 * MIB) as f64 {
+    while server.metric(BUDGET_USED).unwrap() < 77.5 * MIB as f64 {
         calls.push(connections[calls.len() % 3].call("Solve").await);
         calls
             .last_mut()
@@ -188,12 +217,19 @@ async fn tables_that_are_not_read() {
 async fn streams_that_are_opened_and_forgotten() {
     let server = Server::start(&[]);
     let mut in_use = Connection::open(&server).await.call("SolveBatch").await;
-    let mut calls = open(&server, "SolveBatch", vec![Bytes::new(); 511]).await;
-    server.wait_for_metric(OPEN_CALLS, |calls| calls == 512.0);
+    let mut calls = open(&server, "SolveBatch", vec![Bytes::new(); 447]).await;
+    server.wait_for_metric(OPEN_CALLS, |calls| calls == 448.0);
+    // Streams cannot take the last eighth.
+    assert_serves(&server).await;
+    assert_eq!(reclaimed(&server, "max_calls"), 0.0);
 
     // The oldest stream is still in use, so another has to go.
     let message = framed(0, &batch_of(rows(&classic())).encode_to_vec());
-    let victim = retry_solve(&server, "512 forgotten streams", 3);
+    let victim = retry(&server, "448 forgotten streams", async |mut client| {
+        batch(&mut client, vec![vec![item(rows(&classic()))]])
+            .await
+            .map(drop)
+    });
     join_all(calls.iter_mut().map(Call::started)).await;
     assert!(
         in_use
@@ -268,22 +304,20 @@ async fn calls_that_stall_one_byte_short_of_a_full_message() {
     let almost = Bytes::from([prefix(0, FULL_SIZE), vec![1; FULL_SIZE - 1]].concat());
     for method in ["Solve", "SolveBatch"] {
         let server = Server::start(&[]);
-        let calls = open(&server, method, vec![almost.clone(); 200]).await;
+        let calls = open(&server, method, vec![almost.clone(); 40]).await;
         let started = format!(
             "grpc_server_call_started_total{{grpc_method=\"dungeon.v1.DungeonService/{method}\"}}"
         );
-        server.wait_for_metric(&started, |calls| calls == 200.0);
+        server.wait_for_metric(&started, |calls| calls == 40.0);
         server.wait_for_metric(BUDGET_USED, |bytes| bytes == (256 * MIB) as f64);
 
-        let case = format!("200 `{method}` calls one byte short");
+        let case = format!("40 `{method}` calls one byte short");
         let stream = retry(&server, &case, async |mut client| {
             let results = batch(&mut client, vec![vec![item(grid(uniform(4000, 4000)))]]).await?;
             assert_eq!(solution(&results[0]).min_health, 8000);
             Ok(())
         });
         tokio::join!(stream, retry_solve(&server, &case, 4000));
-        // The stream did not wait for the whole queue ahead of it.
-        assert!(reclaimed(&server, "memory_budget") < 150.0);
         drop(calls);
         wait_until_idle(&server);
     }
@@ -353,10 +387,17 @@ async fn health_checks_and_watches_that_are_left_open() {
                 .is_ok()
         );
     }
-    server.wait_for_metric(
-        "dungeon_reclaimed_total{cause=\"health_checks\"}",
-        |count| count == 17.0,
-    );
-    let mut check = other.call("/grpc.health.v1.Health/Check").await;
-    assert!(check.send(&()).end().next::<()>().await.unwrap().is_some());
+    let start = Instant::now();
+    let check = async || other.call("/grpc.health.v1.Health/Check").await;
+    while let Err(status) = check().await.send(&()).end().next::<()>().await {
+        assert_status(
+            &status,
+            Code::Unavailable,
+            "OVERLOADED",
+            "--max-connections",
+        );
+        assert!(start.elapsed() < PATIENCE, "no check was evicted");
+        sleep(Duration::from_millis(250)).await;
+    }
+    assert!(reclaimed(&server, "health_checks") >= 1.0);
 }

@@ -1,4 +1,4 @@
-//! Good and careless callers come and go at a small server, on a paused clock.
+//! Good, slow and careless callers come and go at a small server, on a paused clock.
 //!
 //! The server runs in this process and is called over a Unix socket. A seed picks the callers, their
 //! sizes and their times.
@@ -25,11 +25,11 @@ use tokio::{
     task::JoinSet,
     time::{Instant, sleep, timeout},
 };
-use tonic::{Code, Status, transport::Endpoint};
+use tonic::{Status, transport::Endpoint};
 use tonic_types::StatusExt;
 
 use crate::{
-    bare::{Connection, framed, prefix},
+    bare::{Call, Connection, framed, prefix},
     support::*,
 };
 
@@ -57,9 +57,25 @@ enum Careless {
 
 #[derive(Clone, Copy, Debug)]
 enum Job {
-    Solve { side: u32 },
-    Batch { side: u32, messages: usize },
-    Upload { side: u32 },
+    Solve {
+        side: u32,
+    },
+    Batch {
+        side: u32,
+        messages: usize,
+    },
+    Upload {
+        side: u32,
+    },
+    /// One large message, sent at 20 KB a second.
+    Slow {
+        method: &'static str,
+    },
+    /// A stream with a pause of a second after each message.
+    Steady {
+        side: u32,
+        messages: usize,
+    },
 }
 
 impl Careless {
@@ -113,8 +129,7 @@ impl Careless {
                     && let Ok(mut call) = connection.try_call(method, &[]).await
                 {
                     call.write(bytes.clone());
-                    let thrown_out = poll_fn(|context| call.upload.poll_reset(context));
-                    let _ = timeout(millis(rng.u64(100..8000)), thrown_out).await;
+                    was_reset_within(&mut call, millis(rng.u64(100..8000))).await;
                     drop(call);
                     sleep(millis(rng.choice([10, 100]).unwrap())).await;
                 }
@@ -141,15 +156,32 @@ impl Job {
         rng.choice(jobs).unwrap()
     }
 
+    fn pick_unhurried(rng: &mut Rng) -> Self {
+        let jobs = [
+            Self::Slow {
+                method: rng.choice(["Solve", "SolveBatch"]).unwrap(),
+            },
+            Self::Steady {
+                side: 300,
+                messages: 5,
+            },
+            Self::Steady {
+                side: 3,
+                messages: 10,
+            },
+        ];
+        rng.choice(jobs).unwrap()
+    }
+
     /// Retries as the manual says, and gives the time that the job took.
     async fn finish(mut self, socket: &Path) -> Duration {
         let endpoint = Endpoint::try_from(format!("unix:{}", socket.display())).unwrap();
         let (mut client, start) = (Client::new(endpoint.connect_lazy()), Instant::now());
-        while let Err(status) = self.attempt(&mut client).await {
+        while let Err(status) = self.attempt(&mut client, socket).await {
+            // A good caller may be refused, as a call or as a connection, but is never ended.
             let reason = status.get_details_error_info().map(|info| info.reason);
-            let may_retry = reason.is_none_or(|it| it == "STALLED");
             assert!(
-                may_retry || status.code() == Code::Unavailable,
+                reason.is_none_or(|it| it == "OVERLOADED"),
                 "{self:?}: {status:?}"
             );
             let pushback = status.metadata().get("grpc-retry-pushback-ms");
@@ -161,8 +193,39 @@ impl Job {
         start.elapsed()
     }
 
-    async fn attempt(&mut self, client: &mut Client) -> Result<(), Status> {
+    async fn attempt(&mut self, client: &mut Client, socket: &Path) -> Result<(), Status> {
         match self {
+            &mut Self::Slow { method } => {
+                let grid = grid(uniform(400, 400));
+                let message = match method {
+                    "Solve" => request(grid).encode_to_vec(),
+                    _ => batch_of(grid).encode_to_vec(),
+                };
+                let mut call = admitted(socket, method).await?;
+                for piece in framed(0, &message).chunks(10_000) {
+                    call.write(piece.to_vec());
+                    if was_reset_within(&mut call, millis(500)).await {
+                        break;
+                    }
+                }
+                assert!(call.end().reply::<()>().await?.is_some());
+            }
+            &mut Self::Steady { side, messages } => {
+                let mut call = admitted(socket, "SolveBatch").await?;
+                for answered in 0..messages {
+                    call.send(&batch_of(grid(uniform(side, side))));
+                    let reply = call.reply::<pb::SolveBatchResponse>().await;
+                    assert!(
+                        reply.is_ok() || answered == 0,
+                        "{self:?} was ended: {reply:?}"
+                    );
+                    assert_eq!(
+                        solution(&reply?.unwrap().results[0]).min_health,
+                        2 * i64::from(side)
+                    );
+                    sleep(millis(1000)).await;
+                }
+            }
             &mut Self::Solve { side } => {
                 assert_eq!(
                     solve(client, grid(uniform(side, side))).await?,
@@ -195,6 +258,20 @@ impl Job {
         }
         Ok(())
     }
+}
+
+/// Starts a call on a connection of its own, unless the server closes that at once.
+async fn admitted(socket: &Path, method: &str) -> Result<Call, Status> {
+    let closed = |error: h2::Error| Status::unavailable(error.to_string());
+    let stream = UnixStream::connect(socket).await.unwrap();
+    let connection = Connection::try_over(stream, 65_535).await.map_err(closed)?;
+    connection.try_call(method, &[]).await.map_err(closed)
+}
+
+async fn was_reset_within(call: &mut Call, time: Duration) -> bool {
+    timeout(time, poll_fn(|context| call.upload.poll_reset(context)))
+        .await
+        .is_ok()
 }
 
 fn millis(millis: u64) -> Duration {
@@ -266,7 +343,8 @@ async fn simulate(
         standstill = standstill.max(moved.elapsed());
     }
     assert!(others.try_join_next().is_none(), "a careless caller failed");
-    assert!(crowds.is_empty() || total(&metrics, "dungeon_reclaimed_total") > 0.0);
+    let evictions = total(&metrics, "dungeon_reclaimed_total");
+    assert!(crowds.is_empty() || evictions > 0.0);
     println!("seed {seed}, {crowds:?}: slowest {slowest:?}, standstill {standstill:?}");
 
     others.shutdown().await;
@@ -312,6 +390,22 @@ fn every_good_caller_finishes_beside_crowds_that_come_straight_back() {
             standstill <= LONGEST_STANDSTILL,
             "seed {seed}: {standstill:?}"
         );
+    }
+}
+
+/// Without a crowd, the slow jobs ask for twice the memory that there is for messages.
+#[test]
+fn slow_steady_and_light_callers_are_never_ended() {
+    for seed in seeds(7) {
+        let mut rng = Rng::with_seed(seed);
+        // Each kind of crowd, and then none.
+        let crowds = Vec::from_iter(Careless::ALL.get(seed as usize % 7).copied());
+        let mut jobs: Vec<_> = (0..6).map(|_| Job::pick_unhurried(&mut rng)).collect();
+        jobs.extend((0..2).map(|_| Job::pick(&mut rng)));
+        if crowds.is_empty() {
+            jobs.extend([Job::Slow { method: "Solve" }; 26]);
+        }
+        on_a_paused_clock(simulate(seed, &crowds, jobs, millis(3000)));
     }
 }
 

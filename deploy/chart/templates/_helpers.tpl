@@ -80,7 +80,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $callsKiB := mul .maxCalls (add .streamWindowKiB 256) -}}
 {{- $connectionsKiB := mul .maxConnections 304 -}}
 {{- $threadsMiB := mul (include "dungeon.threads" .) 16 -}}
-{{- add 48 .memoryBudgetMiB $threadsMiB (div (add $callsKiB $connectionsKiB 1023) 1024) }}Mi
+{{- add 64 .memoryBudgetMiB $threadsMiB (div (add $callsKiB $connectionsKiB 1023) 1024) }}Mi
 {{- end }}
 
 {{/*

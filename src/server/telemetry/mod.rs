@@ -8,7 +8,7 @@ mod traces;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use http::{HeaderMap, Request, header::USER_AGENT};
+use http::{HeaderMap, Request};
 use opentelemetry::{KeyValue, trace::Span as _};
 use opentelemetry_sdk::trace::{SdkTracer, Span};
 use tokio::time::Instant;
@@ -17,11 +17,8 @@ use tonic_types::StatusExt;
 use tracing::{Level, event, warn};
 
 use self::{logs::Throttle, metrics::Metrics};
-use super::{
-    method::Method,
-    transport::{Peer, TransportError, identity},
-};
-use crate::{service::Context, wire::grpc};
+use super::{method::Method, transport::TransportError};
+use crate::{pool::Caller, service::Context, wire::grpc};
 
 pub struct Telemetry {
     pub metrics: Metrics,
@@ -40,9 +37,6 @@ pub struct Record {
     pub context: Arc<Context>,
     /// How long its task waited for its first turn.
     pub scheduling: Duration,
-    peer: Option<SocketAddr>,
-    caller: Option<Arc<str>>,
-    user_agent: Option<String>,
     request_id: Option<String>,
     trace_id: Option<opentelemetry::TraceId>,
     span: Option<Box<Span>>,
@@ -61,7 +55,7 @@ impl Telemetry {
         }
     }
 
-    pub fn start<B>(&self, request: &Request<B>, peer: &Peer, context: Arc<Context>) -> Record {
+    pub fn start<B>(&self, request: &Request<B>, context: Arc<Context>) -> Record {
         let (method, headers) = (Method::at(request.uri().path()), request.headers());
         self.metrics.call_started(method);
         let parent = traces::parent(headers);
@@ -78,14 +72,6 @@ impl Telemetry {
             started: Instant::now(),
             context,
             scheduling: Duration::ZERO,
-            peer: peer.address,
-            caller: peer
-                .identity
-                .clone()
-                .or_else(|| identity::in_headers(headers).map(Arc::from)),
-            user_agent: headers
-                .get(USER_AGENT)
-                .map(|agent| grpc::loggable(agent.as_bytes())),
             request_id: grpc::request_id(headers),
             trace_id,
             span: span.map(Box::new),
@@ -95,12 +81,15 @@ impl Telemetry {
     pub fn finish(&self, record: &mut Record, trailers: &HeaderMap, reply_bytes: u64) {
         let Record {
             method,
-            peer,
-            ref caller,
-            ref user_agent,
             ref context,
             ..
         } = *record;
+        let Caller {
+            name: caller,
+            peer,
+            user_agent,
+            forwarded_for,
+        } = &context.activity.caller;
         let (elapsed, usage) = (record.started.elapsed(), &context.usage);
         let succeeded = trailers
             .get(Status::GRPC_STATUS)
@@ -124,7 +113,7 @@ impl Telemetry {
             &usage.failed_items,
         ]
         .map(|it| it.get());
-        let wait_us = || (record.scheduling + context.progress.time_queued()).as_micros() as u64;
+        let wait_us = || (record.scheduling + context.activity.time_queued()).as_micros() as u64;
         let solve_us = usage.solve_nanos.get() / 1000;
         if let Some(mut span) = record.span.take() {
             let texts = [
@@ -179,6 +168,7 @@ impl Telemetry {
                     failed_items,
                     peer = peer.map(display),
                     caller = caller.as_deref(),
+                    forwarded_for,
                     user_agent,
                     trace_id = record.trace_id.map(display),
                     request_id = record.request_id,

@@ -15,7 +15,10 @@ use futures_util::{
     FutureExt,
     future::{FusedFuture, OptionFuture},
 };
-use h2::{Ping, PingPong, Reason, server::Connection};
+use h2::{
+    Ping, PingPong, Reason,
+    server::{Connection, SendResponse},
+};
 use http::{
     Method, Request, Response, StatusCode,
     header::{ALLOW, CONTENT_TYPE},
@@ -30,14 +33,10 @@ use super::{
     error::{Cause, TransportError},
     listener::Socket,
     request_body::{OpenRequests, RequestBody},
-    response::{Responder, SEND_BUFFER_BYTES},
+    response::SEND_BUFFER_BYTES,
     socket::{Meter, Metered},
 };
-use crate::{
-    parse,
-    pool::{ClientProgress, Phase},
-    server::tls::Tls,
-};
+use crate::{parse, server, server::tls::Tls};
 
 /// The least that RFC 9113 recommends. Clients queue further calls, or open another connection.
 const MAX_STREAMS: u32 = 100;
@@ -63,21 +62,15 @@ const LINGER: Duration = Duration::from_secs(1);
 
 /// The other end of a connection.
 pub struct Peer {
-    /// A Unix socket's has none.
-    pub address: Option<SocketAddr>,
-    /// The name in its verified certificate.
-    pub identity: Option<Arc<str>>,
-    pub progress: Arc<ClientProgress>,
+    pub connection: Arc<server::connection::Connection>,
     /// When all its calls must end, because of the connection's age.
     pub calls_end: Option<Instant>,
 }
 
 impl Peer {
-    pub fn at(address: Option<SocketAddr>) -> Self {
+    pub fn on(connection: Arc<server::connection::Connection>) -> Self {
         Self {
-            address,
-            identity: None,
-            progress: ClientProgress::of_connection(),
+            connection,
             calls_end: None,
         }
     }
@@ -85,7 +78,7 @@ impl Peer {
 
 /// What is done with all that a connection brings.
 pub trait Handler: Sync {
-    fn call(&self, request: Request<RequestBody>, responder: Responder, peer: &Peer);
+    fn call(&self, request: Request<RequestBody>, respond: SendResponse<Bytes>, peer: &Peer);
     fn transport_error(&self, error: TransportError, peer: Option<SocketAddr>);
 }
 
@@ -136,7 +129,7 @@ impl Http2 {
         goaway: CancellationToken,
         handler: impl Handler,
     ) {
-        let (progress, address) = (peer.progress.clone(), peer.address);
+        let (evicted, address) = (peer.connection.evicted.clone(), peer.connection.peer);
         let report = |error| handler.transport_error(error, address);
         let serving = async {
             let limit = Instant::now() + self.handshake_timeout;
@@ -148,12 +141,14 @@ impl Http2 {
                     let accepted = handshake(cause, &goaway, limit, tls.accept(socket)).await?;
                     let (socket, client) = accepted
                         .map_err(|refusal| cause.of_io(&io::Error::new(refusal.kind(), refusal)))?;
-                    peer.identity = client.name().map(Arc::from);
+                    if let Some(name) = client.name() {
+                        let _ = peer.connection.name.set(name.into());
+                    }
                     distrusted = Some(client.distrusted());
                     Box::new(socket)
                 }
             };
-            let (cause, meter) = (Cause::Http2Handshake, Meter::new(peer.progress.clone()));
+            let (cause, meter) = (Cause::Http2Handshake, Meter::default());
             let metered = Metered::new(&mut socket, &meter, &report);
             let opening = meter.with_frame_budget(self.builder().handshake(metered));
             let connection = handshake(cause, &goaway, limit, opening).await?;
@@ -170,10 +165,14 @@ impl Http2 {
             let _ = timeout_at(limit, io::copy(&mut socket, &mut io::sink())).await;
             Ok(())
         };
-        let closed = progress.wait(Phase::Reading, serving).await;
-        if progress.is_evicted() {
+        let closed = tokio::select! {
+         biased;
+         closed = serving => closed,
+         () = evicted.cancelled() => Ok(()),
+        };
+        if evicted.is_cancelled() {
             report(Cause::Evicted.because("it was idle (--max-connections)"));
-        } else if let Ok(Err(Some(error))) = closed {
+        } else if let Err(Some(error)) = closed {
             report(error);
         }
     }
@@ -204,7 +203,7 @@ impl Http2 {
         loop {
             let accepting = poll_fn(|context| {
                 // It gets this one turn to send its GOAWAY, since its slot is already taken.
-                if meter.progress.is_evicted() {
+                if peer.connection.evicted.is_cancelled() {
                     connection.abrupt_shutdown(Reason::NO_ERROR);
                 }
                 let polled = connection.poll_accept(context);
@@ -218,12 +217,12 @@ impl Http2 {
                 accepted = accepting => match accepted {
                     Some(Ok((request, mut respond))) => match refusal(&request) {
                         None => {
-                            let call = ClientProgress::of_call(Some(peer.progress.clone()));
+
                             let request = request.map(|body| requests.add(body));
-                            handler.call(request, Responder::new(respond, call), peer);
+                            handler.call(request, respond, peer);
                         }
                         Some(response) => {
-                            handler.transport_error(Cause::NotGrpc.because(response.status()), peer.address);
+                            handler.transport_error(Cause::NotGrpc.because(response.status()), peer.connection.peer);
                             let _ = respond.send_response(response, true);
                         }
                     },

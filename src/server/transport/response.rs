@@ -3,9 +3,7 @@
 //! h2 is given only what the client's window has room for. The rest stays here, where it is
 //! freed as soon as the call is cancelled, late or stalled.
 
-use std::{
-    collections::VecDeque, future::poll_fn, mem, pin::pin, sync::Arc, task::Poll, time::Duration,
-};
+use std::{collections::VecDeque, future::poll_fn, mem, pin::pin, task::Poll};
 
 use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
@@ -16,7 +14,8 @@ use tokio::sync::watch;
 use tonic::{Status, body::Body};
 
 use crate::{
-    pool::{ClientProgress, Phase},
+    pool::Phase,
+    service::Context,
     wire::{
         Error, Result,
         grpc::{self, Prefix},
@@ -37,7 +36,6 @@ const SMALL_BACKLOG: usize = 32 << 10;
 const LARGE_BACKLOG: usize = 4 << 20;
 
 pub struct Responder {
-    pub progress: Arc<ClientProgress>,
     respond: SendResponse<Bytes>,
     /// Present once the response headers are sent.
     sender: Option<Sender>,
@@ -47,9 +45,8 @@ impl Responder {
     /// A response this short takes no more memory in h2 than its headers do.
     pub const SHORT_BYTES: usize = 512;
 
-    pub fn new(respond: SendResponse<Bytes>, progress: Arc<ClientProgress>) -> Self {
+    pub fn new(respond: SendResponse<Bytes>) -> Self {
         Self {
-            progress,
             respond,
             sender: None,
         }
@@ -82,14 +79,14 @@ impl Responder {
     pub async fn send<P>(
         &mut self,
         response: Response<Body>,
-        stall_timeout: Duration,
+        context: &Context,
         spare: impl Fn(usize) -> Option<P>,
     ) -> Result<HeaderMap> {
         let (head, mut body) = response.into_parts();
         if head.headers.contains_key(Status::GRPC_STATUS) {
             return Ok(head.headers);
         }
-        let progress = self.progress.clone();
+        let progress = &context.activity;
         let sender = self.start(Response::from_parts(head, ()))?;
 
         let (mut trailers, mut permit) = (None, None);
@@ -109,6 +106,7 @@ impl Responder {
             } else {
                 SMALL_BACKLOG
             };
+            let is_last = trailers.is_some();
             let step = pin!(async {
                 tokio::select! {
                     biased;
@@ -129,9 +127,8 @@ impl Responder {
             if unsent == 0 {
                 step.await?;
             } else {
-                progress
-                    .wait_at_most(stall_timeout, Phase::Writing, step)
-                    .await??;
+                let _unread = (unsent > backlog || is_last).then(|| progress.enter(Phase::Unread));
+                context.unless_stalled("read nothing", step).await??;
             }
         }
     }

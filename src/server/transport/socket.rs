@@ -4,7 +4,6 @@ use std::{
     future::poll_fn,
     io::{self, IoSlice},
     pin::{Pin, pin},
-    sync::Arc,
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -17,10 +16,7 @@ use tokio::{
 };
 
 use super::{error::TransportError, listener::Socket};
-use crate::{
-    pool::ClientProgress,
-    wire::frames::{self, FrameCursor},
-};
+use crate::wire::frames::{self, FrameCursor};
 
 /// h2 reads all that has arrived before any call can run, and keeps the 256 bytes that each frame
 /// took until the connection ends. This is enough for the headers and message of a call on every stream.
@@ -33,7 +29,6 @@ const SLOWEST_BYTES_A_SECOND: f64 = 32_000.0;
 const LONGEST_DELIVERY: Duration = Duration::from_secs(20);
 
 pub struct Meter {
-    pub progress: Arc<ClientProgress>,
     readings: Mutex<Readings>,
 }
 
@@ -43,8 +38,8 @@ struct Readings {
     delivered_by: Instant,
 }
 
-impl Meter {
-    pub fn new(progress: Arc<ClientProgress>) -> Self {
+impl Default for Meter {
+    fn default() -> Self {
         let now = Instant::now();
         let readings = Readings {
             frames_left: FRAMES_A_TURN,
@@ -52,11 +47,11 @@ impl Meter {
             delivered_by: now,
         };
         Self {
-            progress,
             readings: Mutex::new(readings),
         }
     }
-
+}
+impl Meter {
     /// Runs what reads the socket. Each time that the scheduler comes back to it is a new turn.
     pub async fn with_frame_budget<F: Future>(&self, reader: F) -> F::Output {
         let mut reader = pin!(reader);
@@ -83,7 +78,6 @@ impl Meter {
     }
 
     fn wrote(&self, bytes: usize) {
-        self.progress.record_bytes(bytes);
         let (now, mut readings) = (Instant::now(), self.readings.lock());
         let time = Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_A_SECOND);
         readings.delivered_by = (readings.delivered_by.max(now) + time).min(now + LONGEST_DELIVERY);
@@ -175,7 +169,7 @@ impl AsyncRead for Metered<'_> {
             }
         }
         readings.last_read = Instant::now();
-        meter.progress.record_bytes(buffer.filled().len() - start);
+
         Poll::Ready(Ok(()))
     }
 }

@@ -258,9 +258,9 @@ mod tests {
             let expected = grpc::encode(&pb::SolveResponse {
                 solution: Some(solution),
             });
-            assert!(unary.finish(Permit::default()) == expected);
+            assert!(unary.finish(Permit::Unmetered) == expected);
         }
         let expected = grpc::encode(&pb::SolveBatchResponse { results });
-        assert!(batch.finish(Permit::default()) == expected);
+        assert!(batch.finish(Permit::Unmetered) == expected);
     }
 }

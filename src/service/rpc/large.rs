@@ -6,23 +6,20 @@ use bytes::Bytes;
 
 use super::solve;
 use crate::{
-    pool::WaitPolicy,
     reason::Reason,
-    service::{
-        Context, Reader,
-        budget::{Class, Permit},
-        reply,
-        workers::Cancel,
-    },
+    service::{Context, Reader, budget::Permit, reply, workers::Cancel},
     solver::{GridError, Sweep},
     wire::{Error, Result, decode::BandRequest, pb},
 };
 
 pub async fn call(context: &Arc<Context>, mut reader: Reader) -> Result<Bytes> {
-    reader.policy = WaitPolicy::Stream;
+    reader.is_stream = true;
     let first = reader.next().await?.ok_or(GridError::Empty)?;
-    let (mut upload, mut message) = (Upload::start(context, first.clone()).await?, Some(first));
-    reader.policy = WaitPolicy::Upload;
+    let (mut upload, mut message) = (
+        Upload::start(context, first.clone(), reader.gzip).await?,
+        Some(first),
+    );
+
     while let Some(band) = message {
         let feeding = context.run(band.len(), move |_, cancel| {
             upload.bands += 1;
@@ -72,7 +69,8 @@ struct Upload {
 }
 
 impl Upload {
-    async fn start(context: &Arc<Context>, first: Bytes) -> Result<Self> {
+    async fn start(context: &Arc<Context>, first: Bytes, is_compressed: bool) -> Result<Self> {
+        let first_bytes = first.len();
         let reading = context.run(first.len() / 4, move |_, _| {
             let request = BandRequest::decode(&first).map_err(|error| error.within("band", 1))?;
             let cols = request
@@ -85,11 +83,12 @@ impl Upload {
         let (rows, cols, with_route) = reading.await?;
         let sweep = Sweep::new(rows, cols, with_route)?;
         context.limits.check_grid(rows, cols, with_route, false)?;
-        // It gives way at once if the uploads ahead of it need its message's memory.
         let needed = Sweep::memory(rows, cols, with_route);
-        let permit = context
-            .acquire(Class::Upload, needed, WaitPolicy::Unary)
-            .await?;
+        let starting =
+            context
+                .budget
+                .start_upload(needed, first_bytes, is_compressed, &context.activity);
+        let permit = starting.await?;
         Ok(Self {
             sweep,
             rows,

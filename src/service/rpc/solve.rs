@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::{
-    pool::WaitPolicy,
     service::{
         Context,
         budget::{Class, Permit},
@@ -28,7 +27,7 @@ pub async fn call(context: &Arc<Context>, message: Bytes) -> Result<Bytes> {
         match context.run(message.len(), solving).await? {
             Attempt::Answered(reply) => return Ok(reply),
             Attempt::Needs(class, bytes) => {
-                permit = Some(context.acquire(class, bytes, WaitPolicy::Unary).await?);
+                permit = Some(context.acquire(class, bytes).await?);
             }
         }
     }
@@ -53,7 +52,7 @@ fn attempt(
         Class::of_work(reply_bytes),
         working_bytes(&problem) + reply_bytes,
     );
-    let permit = permit.or_else(|| context.budget.try_acquire(class, needed, &context.progress));
+    let permit = permit.or_else(|| context.try_acquire(class, needed));
     let Some(permit) = permit else {
         return Ok(Attempt::Needs(class, needed));
     };

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::{
-    pool::WaitPolicy,
     service::{Context, Reader, budget::Class, reply, workers::Cancel},
     solver::{self, Grid},
     wire::{
@@ -33,9 +32,7 @@ pub async fn call(context: &Arc<Context>, reader: Reader) -> Result<Bytes> {
     // The moves are held twice: as they are found, and encoded.
     let reply_bytes = plan.grids * BYTES_PER_ANSWER + 2 * plan.moves;
     let needed = plan.working_bytes + window_bytes(plan) + reply_bytes;
-    let permit = context
-        .acquire(Class::of_work(reply_bytes), needed, WaitPolicy::Unary)
-        .await?;
+    let permit = context.acquire(Class::of_work(reply_bytes), needed).await?;
     let solving = context.run(message.len().max(reply_bytes), move |_, cancel| {
         Ok(reply::encode(
             &solve(&StackRequest::decode(&message)?, plan, cancel)?,

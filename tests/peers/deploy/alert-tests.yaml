@@ -98,7 +98,7 @@ tests:
         exp_alerts:
           - exp_labels: {<<: *warning, cause: max_calls}
             exp_annotations:
-              summary: Idle or slow callers keep being evicted to make room under max_calls.
+              summary: Idle callers keep being evicted to make room under max_calls.
               runbook_url: /runbook#dungeonevictingcallers
 
   - name: handshakes keep failing, the connection limit is met once, and clients reset streams

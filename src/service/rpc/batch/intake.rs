@@ -6,7 +6,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::chunk::{Chunk, cut_into_chunks};
 use crate::{
-    pool::WaitPolicy,
     service::{
         Context, Reader,
         budget::{Class, Permit, UNMETERED_BYTES},
@@ -37,7 +36,7 @@ pub struct Intake {
 
 impl Intake {
     pub fn new(context: Arc<Context>, mut reader: Reader) -> Self {
-        (reader.policy, reader.may_idle) = (WaitPolicy::Stream, true);
+        (reader.is_stream, reader.may_idle) = (true, true);
         let quota_bytes = (context.budget.largest(Class::Work) / 8).min(1 << 28);
         let (quota, chunks) = (Arc::new(Semaphore::new(quota_bytes)), Default::default());
         Self {
@@ -70,27 +69,29 @@ impl Intake {
         }
     }
 
-    /// A call may have only one unmetered chunk at a time. So the chunks of a small message go one by
-    /// one, and those of a large message always take memory from the budget.
+    /// A call may have only one unmetered chunk at a time. So chunks are solved side by side only
+    /// with memory from the budget, which is worth taking only for a large message.
     async fn acquire(&mut self, chunk: &Chunk) -> Result<Permits> {
-        let needed = chunk.listed_bytes() + chunk.working_bytes + chunk.reply_bytes;
-        let (quota, needed) = match self.is_small {
-            true => (self.quota_bytes, needed),
-            false => (
-                chunk.reply_bytes.min(self.quota_bytes),
-                needed.max(UNMETERED_BYTES + 1),
-            ),
-        };
-        let quota = self.quota.clone().acquire_many_owned(quota as u32).await;
         let class = Class::of_work(chunk.reply_bytes);
+        let needed = chunk.listed_bytes() + chunk.working_bytes + chunk.reply_bytes;
         let needed = needed.min(self.context.budget.largest(class));
-        let work = self
-            .context
-            .acquire(class, needed, WaitPolicy::Stream)
-            .await?;
-        Ok(Permits {
-            work,
-            quota: quota.expect("it is never closed"),
-        })
+        if !self.is_small {
+            let quota = self.take_quota(chunk.reply_bytes).await;
+            let metered = needed.max(UNMETERED_BYTES + 1);
+            if let Some(work) = self.context.try_acquire(class, metered) {
+                return Ok(Permits { work, quota });
+            }
+        }
+        let quota = self.take_quota(self.quota_bytes).await;
+        let work = self.context.acquire(class, needed).await?;
+        Ok(Permits { work, quota })
+    }
+
+    fn take_quota(&self, bytes: usize) -> impl Future<Output = OwnedSemaphorePermit> + use<> {
+        let taking = self
+            .quota
+            .clone()
+            .acquire_many_owned(bytes.min(self.quota_bytes) as u32);
+        async { taking.await.expect("it is never closed") }
     }
 }

@@ -112,7 +112,7 @@ mod tests {
 
     use super::{chunk::cut_into_chunks, *};
     use crate::{
-        pool::ClientProgress,
+        pool::Activity,
         service::{Config, Shared, budget::Permit},
         solver::GridBuf,
         wire::{grpc::Prefix, pb::batch_result::Outcome},
@@ -152,7 +152,8 @@ mod tests {
         .encode_to_vec();
         let context = Context::new(
             &Shared::new(Config::default()).into(),
-            ClientProgress::of_call(None),
+            Activity::anonymous(),
+            None,
         );
         let (cancel, mut alone) = (Cancel::default(), 0);
         let solve = |problem: &Problem<'_>| solve::solution(problem, &mut Vec::new(), &cancel);
@@ -163,7 +164,7 @@ mod tests {
             });
             let reply = reply
                 .unwrap()
-                .finish(Permit::default())
+                .finish(Permit::Unmetered)
                 .slice(Prefix::BYTES..);
             assert!(reply.len() <= chunk.reply_bytes);
             let results = pb::SolveBatchResponse::decode(reply).unwrap().results;
@@ -208,7 +209,8 @@ mod tests {
         let (context, cancel) = (
             Context::new(
                 &Shared::new(Config::default()).into(),
-                ClientProgress::of_call(None),
+                Activity::anonymous(),
+                None,
             ),
             Cancel::default(),
         );
@@ -217,7 +219,7 @@ mod tests {
             assert_ne!(problem.cols, 2, "a fault");
             solve::solution(problem, &mut Vec::new(), &cancel)
         });
-        let reply = reply.unwrap().finish(Permit::default());
+        let reply = reply.unwrap().finish(Permit::Unmetered);
         let results = pb::SolveBatchResponse::decode(&reply[Prefix::BYTES..])
             .unwrap()
             .results;

@@ -1,0 +1,113 @@
+//! What the server knows of one connection: who is at its other end, and which calls are open.
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use slab::Slab;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::pool::{Activity, Caller, Holder, Movement};
+
+/// How long a new connection is waited for. Its first call is a round trip or two away.
+const TIME_FOR_FIRST_CALL: Duration = Duration::from_millis(500);
+
+pub struct Connection {
+    /// A Unix socket's peer has no address.
+    pub peer: Option<SocketAddr>,
+    /// The name in the client's verified certificate.
+    pub name: OnceLock<Arc<str>>,
+    pub opened: Instant,
+    pub slow_frame: Arc<Mutex<Movement>>,
+    pub evicted: CancellationToken,
+    calls: Mutex<Calls>,
+}
+
+#[derive(Default)]
+struct Calls {
+    open: Slab<Arc<Activity>>,
+    last_ended: Option<Instant>,
+}
+
+impl Connection {
+    pub fn new(peer: Option<SocketAddr>) -> Arc<Self> {
+        let opened = Instant::now();
+        Arc::new(Self {
+            peer,
+            name: OnceLock::new(),
+            opened,
+            slow_frame: Arc::new(Mutex::new(Movement::until(opened))),
+            evicted: CancellationToken::new(),
+            calls: Mutex::default(),
+        })
+    }
+
+    /// The call counts as open until the result is dropped.
+    pub fn open_call(self: &Arc<Self>, activity: Arc<Activity>) -> OpenCall {
+        OpenCall {
+            key: self.calls.lock().open.insert(activity),
+            connection: self.clone(),
+        }
+    }
+
+    /// Whether it has made no call yet, and still has time to.
+    pub fn is_new(&self) -> bool {
+        let calls = self.calls.lock();
+        calls.open.is_empty()
+            && calls.last_ended.is_none()
+            && self.opened.elapsed() < TIME_FOR_FIRST_CALL
+    }
+}
+
+impl Holder for Connection {
+    fn idle_since(&self, now: Instant) -> Option<Instant> {
+        if self.is_new() {
+            return None;
+        }
+        let calls = self.calls.lock();
+        let mut since = calls.last_ended.unwrap_or(self.opened);
+        for (_, call) in &calls.open {
+            since = since.max(call.idle_since(now)?);
+        }
+        Some(since)
+    }
+
+    fn evict(&self, limit: &'static str) {
+        for (_, call) in &self.calls.lock().open {
+            call.evict(limit);
+        }
+        self.evicted.cancel();
+    }
+
+    fn is_ending(&self) -> bool {
+        self.evicted.is_cancelled()
+    }
+
+    fn caller(&self) -> Caller {
+        match self.calls.lock().open.iter().next() {
+            Some((_, call)) => call.caller(),
+            None => Caller {
+                name: self.name.get().cloned(),
+                peer: self.peer,
+                ..Caller::default()
+            },
+        }
+    }
+}
+
+pub struct OpenCall {
+    connection: Arc<Connection>,
+    key: usize,
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        let mut calls = self.connection.calls.lock();
+        calls.open.remove(self.key);
+        calls.last_ended = Some(Instant::now());
+    }
+}
