@@ -16,18 +16,33 @@ fn compile_schema() -> Result<(), Box<dyn std::error::Error>> {
     let schema = protox::compile(["dungeon/v1/dungeon.proto"], ["proto"])?;
     fs::write(out.join("descriptor.bin"), schema.encode_to_vec())?;
 
-    // The service needs only the messages. The server's stub is for mocks and baselines.
-    let generator = tonic_prost_build::configure()
+    // The server that `src/service` implements. Its methods take and give encoded messages.
+    if cfg!(feature = "service") {
+        fs::create_dir_all(out.join("service"))?;
+        let mut generator = tonic_prost_build::configure()
+            .out_dir(out.join("service"))
+            .build_client(false)
+            .codec_path("crate::service::codec::BytesCodec");
+        for method in &schema.file[0].service[0].method {
+            generator = generator
+                .extern_path(method.input_type(), "::bytes::Bytes")
+                .extern_path(method.output_type(), "::bytes::Bytes");
+        }
+        generator.compile_fds(schema.clone())?;
+    }
+
+    // The module `proto`. Its ordinary server is for the tests' mocks and the benchmarks' baselines.
+    tonic_prost_build::configure()
         .build_client(cfg!(feature = "client"))
         .build_server(cfg!(feature = "cli"))
+        .server_mod_attribute(".", "#[doc(hidden)]")
         // The command prints a route as JSON.
         .type_attribute(
             ".dungeon.v1.Route",
             r#"#[cfg_attr(feature = "cli", derive(serde::Serialize))]"#,
         )
-        .server_mod_attribute(".", "#[doc(hidden)]");
-    Ok(generator
         .bytes(".dungeon.v1.PackedGrid.cells")
         .btree_map(".")
-        .compile_fds(schema)?)
+        .compile_fds(schema)?;
+    Ok(())
 }

@@ -143,6 +143,12 @@ impl Activity {
         }
     }
 
+    /// Whether the call is in any phase, and so may not read its request for a while.
+    pub fn is_held_up(&self) -> bool {
+        let state = self.state.lock();
+        state.queued + state.solving + state.unread > 0
+    }
+
     /// For how long some part of the call has waited for memory or a thread.
     pub fn time_queued(&self) -> Duration {
         let mut state = self.state.lock();

@@ -13,7 +13,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use super::transport::Listener;
+use super::listener::Listener;
 
 /// A connection carries one request, and gets this long for it.
 const CONNECTION_TIME: Duration = Duration::from_secs(5);

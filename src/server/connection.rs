@@ -24,6 +24,8 @@ pub struct Connection {
     pub opened: Instant,
     pub slow_frame: Arc<Mutex<Movement>>,
     pub evicted: CancellationToken,
+    /// Cancelled when the client has left so much unread that the connection must be closed.
+    pub abandoned: CancellationToken,
     calls: Mutex<Calls>,
 }
 
@@ -42,6 +44,7 @@ impl Connection {
             opened,
             slow_frame: Arc::new(Mutex::new(Movement::until(opened))),
             evicted: CancellationToken::new(),
+            abandoned: CancellationToken::new(),
             calls: Mutex::default(),
         })
     }
@@ -52,6 +55,18 @@ impl Connection {
             key: self.calls.lock().open.insert(activity),
             connection: self.clone(),
         }
+    }
+
+    pub fn has_calls(&self) -> bool {
+        !self.calls.lock().open.is_empty()
+    }
+
+    /// The last moment at which some call of it was at work.
+    pub fn last_active(&self) -> Instant {
+        let now = Instant::now();
+        let calls = self.calls.lock();
+        let open = calls.open.iter().map(|(_, call)| call.last_active(now));
+        open.fold(calls.last_ended.unwrap_or(self.opened), Instant::max)
     }
 
     /// Whether it has made no call yet, and still has time to.
@@ -100,7 +115,7 @@ impl Holder for Connection {
 }
 
 pub struct OpenCall {
-    connection: Arc<Connection>,
+    pub connection: Arc<Connection>,
     key: usize,
 }
 

@@ -3,23 +3,14 @@
 use std::{env, num::NonZeroUsize, time::Duration};
 
 use bytesize::ByteSize;
-use clap::{
-    Arg, CommandFactory, FromArgMatches,
-    builder::{TypedValueParser, ValueParser},
-    value_parser,
-};
+use clap::{Arg, CommandFactory, FromArgMatches, builder::TypedValueParser, value_parser};
 use tracing::warn;
 
-use super::{
-    shutdown::Drain,
-    telemetry::logs::LogFormat,
-    tls::TlsFiles,
-    transport::{Http2, ListenAddress},
-};
+use super::{listener::ListenAddress, shutdown::Drain, telemetry::logs::LogFormat, tls::TlsFiles};
 use crate::{
     parse,
     service::Config,
-    wire::{DEFAULT_ADDRESS, Limits, with_limits},
+    wire::{DEFAULT_ADDRESS, Limits},
 };
 
 /// Serves the Dungeon Game over gRPC.
@@ -73,7 +64,7 @@ pub struct Flags {
     pub(super) max_connections: usize,
 
     #[command(flatten)]
-    pub(super) http2: Http2,
+    pub(super) connections: ConnectionFlags,
 
     #[command(flatten)]
     pub(super) drain: Drain,
@@ -85,42 +76,111 @@ pub struct Flags {
     limits: LimitFlags,
 }
 
-macro_rules! limit_flags {
-    ($(#[doc = $help:literal] $name:ident = $default:expr, at least $least:literal,)*) => {
-        #[derive(Debug, clap::Args)]
-        #[command(next_help_heading = "Limits")]
-        struct LimitFlags {$(
-            #[arg(long, help = $help.trim(), default_value_t = $default)]
-            #[arg(value_name = unit(stringify!($name)))]
-            #[arg(value_parser = limit::<$least>(stringify!($name)))]
-            $name: u64,
-        )*}
+#[derive(Clone, Copy, Debug, clap::Args)]
+#[command(next_help_heading = "Connections")]
+pub struct ConnectionFlags {
+    /// Sends GOAWAY at this age; open calls go on [default: off]
+    #[arg(long, value_name = "TIME")]
+    #[arg(value_parser = parse::positive_duration)]
+    pub max_connection_age: Option<Duration>,
 
-        impl LimitFlags {
-            fn values(&self) -> Limits {
-                Limits { $($name: self.$name,)* }
-            }
-        }
-    };
+    /// Ends the calls that are still open this long after that GOAWAY [default: off]
+    #[arg(long, value_name = "TIME", requires = "max_connection_age")]
+    #[arg(value_parser = parse::duration)]
+    pub max_connection_age_grace: Option<Duration>,
+
+    /// Time for the TLS handshake and the HTTP/2 preface together
+    #[arg(long, value_name = "TIME", default_value = "10s")]
+    #[arg(value_parser = parse::positive_duration)]
+    pub handshake_timeout: Duration,
+
+    /// Time between pings to each client
+    #[arg(long, value_name = "TIME", default_value = "60s")]
+    #[arg(value_parser = parse::positive_duration)]
+    pub keepalive_interval: Duration,
+
+    /// Closes a connection that stays silent this long after a ping
+    #[arg(long, value_name = "TIME", default_value = "20s")]
+    #[arg(value_parser = parse::positive_duration)]
+    pub keepalive_timeout: Duration,
+
+    /// What a call may send in one round trip; raise it for distant clients
+    #[arg(long, value_name = "SIZE", default_value = "512KiB")]
+    #[arg(value_parser = parse::size::<{ 64 << 10 }, { 16 << 20 }>)]
+    pub stream_window: ByteSize,
 }
-with_limits!(limit_flags);
 
-fn unit(limit: &str) -> &'static str {
-    if limit.ends_with("_bytes") {
-        "SIZE"
-    } else {
-        "N"
+impl ConnectionFlags {
+    /// How long after a connection opens its calls are ended.
+    pub fn lifetime(&self) -> Option<Duration> {
+        Some(self.max_connection_age? + self.max_connection_age_grace?)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitFlags {
+    /// Size of a request message, before and after decompression
+    #[arg(long, value_name = "SIZE", default_value_t = Limits::DEFAULTS.max_message_bytes)]
+    #[arg(value_parser = size::<1>())]
+    max_message_bytes: u64,
+
+    /// Items in one batch message
+    #[arg(long, value_name = "N", default_value_t = Limits::DEFAULTS.max_items_per_message)]
+    #[arg(value_parser = value_parser!(u64).range(1..))]
+    max_items_per_message: u64,
+
+    /// Size of an item's id
+    #[arg(long, value_name = "SIZE", default_value_t = Limits::DEFAULTS.max_id_bytes)]
+    #[arg(value_parser = size::<0>())]
+    max_id_bytes: u64,
+
+    /// Width of a grid
+    #[arg(long, value_name = "N", default_value_t = Limits::DEFAULTS.max_cols)]
+    #[arg(value_parser = value_parser!(u64).range(1..))]
+    max_cols: u64,
+
+    /// Grids in one stack
+    #[arg(long, value_name = "N", default_value_t = Limits::DEFAULTS.max_stack_grids)]
+    #[arg(value_parser = value_parser!(u64).range(1..))]
+    max_stack_grids: u64,
+
+    /// Rooms on a route, which are rows + cols - 1
+    #[arg(long, value_name = "N", default_value_t = Limits::DEFAULTS.max_route_rooms)]
+    max_route_rooms: u64,
+
+    /// Cells of a grid whose route is asked for
+    #[arg(long, value_name = "N", default_value_t = Limits::DEFAULTS.max_route_cells)]
+    max_route_cells: u64,
+
+    /// Cells of a grid whose table is asked for
+    #[arg(long, value_name = "N", default_value_t = Limits::DEFAULTS.max_table_cells)]
+    max_table_cells: u64,
+
+    /// Moves of all the routes of one stack
+    #[arg(long, value_name = "N", default_value_t = Limits::DEFAULTS.max_stack_moves)]
+    max_stack_moves: u64,
+}
+
+impl LimitFlags {
+    fn values(&self) -> Limits {
+        Limits {
+            max_message_bytes: self.max_message_bytes,
+            max_items_per_message: self.max_items_per_message,
+            max_id_bytes: self.max_id_bytes,
+            max_cols: self.max_cols,
+            max_stack_grids: self.max_stack_grids,
+            max_route_rooms: self.max_route_rooms,
+            max_route_cells: self.max_route_cells,
+            max_table_cells: self.max_table_cells,
+            max_stack_moves: self.max_stack_moves,
+        }
     }
 }
 
 /// A size can be no more than a message's prefix can declare.
-fn limit<const LEAST: u64>(name: &str) -> ValueParser {
-    match unit(name) {
-        "SIZE" => parse::size::<LEAST, { u32::MAX as u64 }>
-            .map(|size: ByteSize| size.0)
-            .into(),
-        _ => value_parser!(u64).range(LEAST..).into(),
-    }
+fn size<const LEAST: u64>() -> impl TypedValueParser<Value = u64> {
+    parse::size::<LEAST, { u32::MAX as u64 }>.map(|size: ByteSize| size.0)
 }
 
 /// Every flag has a variable, such as `DUNGEON_MAX_CALLS` for `--max-calls`.
@@ -141,7 +201,8 @@ impl Flags {
             .mut_args(|flag| flag.env(None))
             .get_matches_from([""]);
         let mut flags = Self::from_arg_matches(&matches).expect("the defaults are valid");
-        (flags.stall_timeout, flags.http2.keepalive_interval) = (Some(parse::YEAR), parse::YEAR);
+        flags.stall_timeout = Some(parse::YEAR);
+        flags.connections.keepalive_interval = parse::YEAR;
         flags
     }
 

@@ -1,5 +1,7 @@
 //! gRPC's health service. tonic's own ends a watch of an unknown name, which the protocol forbids.
 
+use std::sync::Arc;
+
 use futures_util::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
@@ -7,13 +9,29 @@ use futures_util::{
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, server::NamedService};
 use tonic_health::pb::{
-    HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus, health_server,
+    HealthCheckRequest, HealthCheckResponse,
+    health_check_response::ServingStatus,
+    health_server::{self, HealthServer},
 };
 
-use crate::service::DungeonServer;
+use super::shutdown::Shutdown;
+use crate::{
+    service::{DungeonServer, Metered, Rules, Shared},
+    wire::Error,
+};
+
+pub fn service(shared: &Arc<Shared>, shutdown: &Shutdown) -> Metered<HealthServer<Health>> {
+    let health = Health {
+        not_serving: shutdown.not_serving.clone(),
+        goaway: shutdown.goaway.clone(),
+    };
+    let rules = Rules::of_standard(shared.stop_reading.clone(), |_| Ok(()));
+    Metered::new(HealthServer::new(health), shared.clone(), rules)
+}
 
 pub struct Health {
-    pub not_serving: CancellationToken,
+    not_serving: CancellationToken,
+    goaway: CancellationToken,
 }
 
 impl Health {
@@ -39,10 +57,7 @@ impl health_server::Health for Health {
     ) -> Result<Response<HealthCheckResponse>, Status> {
         match self.status(&request) {
             ServingStatus::ServiceUnknown => Err(Status::not_found("service not registered")),
-            status => Ok(HealthCheckResponse {
-                status: status.into(),
-            }
-            .into()),
+            status => Ok(response(status).into()),
         }
     }
 
@@ -59,14 +74,21 @@ impl health_server::Health for Health {
         let later = drain
             .into_stream()
             .take(usize::from(now == ServingStatus::Serving));
-        let statuses = stream::iter([now]).chain(later).chain(stream::pending());
-        Ok(statuses
-            .map(|status| {
-                Ok(HealthCheckResponse {
-                    status: status.into(),
-                })
-            })
-            .boxed()
-            .into())
+        let statuses = stream::iter([now])
+            .chain(later)
+            .map(|status| Ok(response(status)));
+        // A watch never ends by itself, so a drain does not wait for it.
+        let end = self
+            .goaway
+            .clone()
+            .cancelled_owned()
+            .map(|()| Err(Error::ShuttingDown.to_status(true)));
+        Ok(statuses.chain(end.into_stream()).boxed().into())
+    }
+}
+
+fn response(status: ServingStatus) -> HealthCheckResponse {
+    HealthCheckResponse {
+        status: status.into(),
     }
 }

@@ -13,14 +13,15 @@ use tokio::runtime::{Builder, Runtime};
 use tracing::{Level, info};
 
 use super::{
-    Flags, Server, admin, health_and_reflection, resources, signals,
+    Flags, Server, admin,
+    listener::{ListenAddress, Listener},
+    resources, signals,
     telemetry::{
         exporter::Exporter,
         log_queue::LogQueue,
         logs::{self, LogFormat},
     },
     tls::Tls,
-    transport::{ListenAddress, Listener},
 };
 use crate::parse;
 
@@ -94,14 +95,10 @@ async fn serve(mut flags: Flags, log: &LogQueue) -> Result<(), Fatal> {
     let bound = resources::memory_bound(&flags) as usize;
     flags.max_connections = resources::make_room_for_connections(flags.max_connections);
 
-    let server = Server::new(
-        &flags,
-        health_and_reflection::routes,
-        traces.as_ref().map(Exporter::tracer),
-    );
-    let not_serving = server.calls.shutdown.not_serving.clone();
+    let server = Server::new(&flags, traces.as_ref().map(Exporter::tracer));
+    let not_serving = server.shutdown.not_serving.clone();
     let second_signal = signals::listen(not_serving.clone())?;
-    let metrics = &server.calls.telemetry.metrics;
+    let metrics = &server.telemetry.metrics;
     let tls = Tls::watch(&flags.tls, &metrics.registry).map_err(Fatal::BadSetting)?;
     metrics.gauge(
         "dungeon_memory_bound_bytes",
@@ -113,7 +110,7 @@ async fn serve(mut flags: Flags, log: &LogQueue) -> Result<(), Fatal> {
         .register(Box::new(log.dropped.clone()))
         .expect("the names are distinct");
     tokio::spawn(resources::return_freed_memory(
-        server.calls.service.clone(),
+        server.dungeon.clone(),
         flags.memory_budget,
     ));
 

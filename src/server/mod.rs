@@ -1,172 +1,187 @@
-//! `dungeon-server`: hosts the service on h2, with every resource bounded.
+//! `dungeon-server`: a tonic server for the service, with every resource bounded.
 //!
-//! `docs/architecture.md` follows a call through these files, and says why the host is not hyper.
+//! `docs/architecture.md` follows a call through these files.
 
+// The process.
 mod admin;
-mod call;
-mod connection;
-mod deadline;
 mod flags;
-mod health;
-mod health_and_reflection;
 mod main;
-mod method;
 mod resources;
 mod shutdown;
 mod signals;
-mod slots;
 mod telemetry;
+
+// Connections.
+mod acceptor;
+mod connection;
+mod handshake;
+mod listener;
+mod small_frames;
+mod socket;
 mod tls;
-mod transport;
+
+// Calls.
+mod admission;
+mod caller;
+mod health;
+mod reflection;
+mod slots;
 
 use std::{io, sync::Arc};
 
+use futures_util::{Stream, future::pending};
 use opentelemetry_sdk::trace::SdkTracer;
 use prometheus::Registry;
-use tokio::{io::DuplexStream, task::yield_now};
-use tonic::service::Routes;
+use tokio::io::DuplexStream;
 use tracing::info;
 
 use self::{
-    call::Calls,
-    connection::Connection,
-    health::Health,
+    acceptor::Acceptor,
+    admission::{Admission, AdmissionLayer},
+    flags::ConnectionFlags,
+    listener::Listener,
     shutdown::Shutdown,
     slots::{CallSlots, ConnectionSlots},
+    socket::Socket,
     telemetry::Telemetry,
     tls::Tls,
-    transport::{Cause, Http2, Listener, Peer, Socket},
 };
 pub use self::{flags::Flags, main::main};
-use crate::{service::DungeonServer, solver};
+use crate::{parse, pool::Pool, service::DungeonServer, solver};
 
-/// The parts of a server, put together.
+/// The least that RFC 9113 recommends. Clients queue further calls, or open another connection.
+const MAX_STREAMS: u32 = 100;
+
+/// The largest there is, so that unread streams never hold up the others. The stream windows bound
+/// what is unread.
+const CONNECTION_WINDOW: u32 = i32::MAX as u32;
+
+/// Large frames take fewer reads, and each connection keeps a buffer of this size.
+const MAX_FRAME_BYTES: u32 = 128 << 10;
+
+const MAX_HEADER_BYTES: u32 = 32 << 10;
+
+/// Resets tolerated at once. h2's own 20 are reached by an honest burst of cancellations.
+const MAX_RESETS: usize = 4096;
+
+/// The parts of a server.
 struct Server {
-    http2: Http2,
+    flags: ConnectionFlags,
+    dungeon: DungeonServer,
+    admission: Arc<Admission>,
     connections: ConnectionSlots,
-    calls: Arc<Calls>,
+    /// The memory that h2 may spend on unread small frames.
+    frame_memory: Arc<Pool>,
+    telemetry: Arc<Telemetry>,
+    shutdown: Arc<Shutdown>,
 }
 
 impl Server {
-    /// `routes` makes the routes for health and reflection.
-    fn new(flags: &Flags, routes: fn(Health) -> Routes, tracer: Option<SdkTracer>) -> Self {
-        let service = DungeonServer::new(flags.service());
-        let (shared, telemetry) = (&service.shared, Telemetry::new(tracer, flags.slow_call));
-        let connection_slots =
-            ConnectionSlots::new(flags.max_connections, &shared.metrics.evictions);
-        let slots = CallSlots::new(
-            flags.max_calls,
-            flags.max_connections,
-            &shared.metrics.evictions,
-        );
-        let shutdown = Shutdown::new(flags.drain, shared.stop_reading.clone());
-        let health_and_reflection = routes(Health {
-            not_serving: shutdown.not_serving.clone(),
-        });
+    fn new(flags: &Flags, tracer: Option<SdkTracer>) -> Self {
+        let dungeon = DungeonServer::new(flags.service());
+        let shared = dungeon.shared().clone();
+        let evictions = &shared.metrics.evictions;
+        let telemetry = Arc::new(Telemetry::new(
+            admission::methods(),
+            tracer,
+            flags.slow_call,
+        ));
+        let calls = CallSlots::new(flags.max_calls, flags.max_connections, evictions);
+        let connections = ConnectionSlots::new(flags.max_connections, evictions);
 
-        let (calls, connections) = (slots.calls.clone(), connection_slots.slots.clone());
         let metrics = &telemetry.metrics;
-        service
+        metrics.watch_slots("calls", calls.all.clone());
+        metrics.watch_slots("connections", connections.all.clone());
+        dungeon
             .register_metrics(&metrics.registry)
             .expect("the names are distinct");
-        metrics.gauge(
-            "dungeon_open_calls",
-            "Calls against --max-calls.",
-            move || calls.used(),
-        );
-        metrics.gauge("dungeon_open_connections", "gRPC connections.", move || {
-            connections.used()
-        });
-        let Flags {
-            max_calls,
-            max_connections,
-            ..
-        } = *flags;
-        metrics.gauge("dungeon_max_calls", "The limit on open calls.", move || {
-            max_calls
-        });
-        metrics.gauge(
-            "dungeon_max_connections",
-            "The limit on connections.",
-            move || max_connections,
-        );
-
-        let calls = Arc::new(Calls {
-            service,
-            health_and_reflection,
-            slots,
-            shutdown,
-            telemetry,
-        });
         Self {
-            http2: flags.http2,
-            connections: connection_slots,
-            calls,
+            flags: flags.connections,
+            dungeon,
+            connections,
+            frame_memory: Pool::new(resources::frame_memory(flags) as usize, evictions),
+            shutdown: Arc::new(Shutdown::new(flags.drain, shared.stop_reading.clone())),
+            admission: Arc::new(Admission {
+                shared,
+                slots: calls,
+                telemetry: telemetry.clone(),
+                call_lifetime: flags.connections.lifetime(),
+                stream_window: flags.connections.stream_window.0 as usize,
+            }),
+            telemetry,
         }
+    }
+
+    /// Serves gRPC on these sockets. When there are no more, each connection gets a GOAWAY.
+    fn grpc<S>(&self, sockets: S) -> impl Future<Output = ()> + use<S>
+    where
+        S: Stream<Item = io::Result<Socket>>,
+    {
+        let mut builder = tonic::transport::Server::builder()
+            .max_concurrent_streams(MAX_STREAMS)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .initial_stream_window_size(self.flags.stream_window.0 as u32)
+            .max_frame_size(MAX_FRAME_BYTES)
+            .http2_max_header_list_size(MAX_HEADER_BYTES)
+            .http2_max_pending_accept_reset_streams(Some(MAX_RESETS))
+            .http2_max_local_error_reset_streams(Some(MAX_RESETS))
+            .http2_keepalive_interval(Some(self.flags.keepalive_interval))
+            // hyper would count only a pong as a sign of life, so the acceptor keeps this timeout.
+            .http2_keepalive_timeout(Some(parse::YEAR));
+        if let Some(age) = self.flags.max_connection_age {
+            // tonic's own grace sends no GOAWAY, so ours is a deadline on each call.
+            builder = builder.max_connection_age(age);
+        }
+        let shared = self.dungeon.shared();
+        let serving = builder
+            .layer(AdmissionLayer(self.admission.clone()))
+            .add_service(self.dungeon.clone())
+            .add_service(health::service(shared, &self.shutdown))
+            .add_service(reflection::v1(shared, &self.shutdown))
+            .add_service(reflection::v1alpha(shared, &self.shutdown))
+            .serve_with_incoming_shutdown(sockets, pending());
+        async { serving.await.expect("our layer is always ready") }
+    }
+
+    /// Starts tonic, and gives the acceptor that feeds it.
+    fn start(&self, tls: Option<Tls>) -> Acceptor {
+        let (acceptor, sockets) = Acceptor::new(self, tls);
+        tokio::spawn(self.grpc(sockets));
+        acceptor
     }
 
     /// Serves until `not_serving` is cancelled, then drains.
     async fn serve(mut self, listener: Listener, tls: Option<Tls>) {
-        let (address, threads) = (&listener.address, self.calls.service.shared.workers.threads);
-        let (version, kernel) = (env!("CARGO_PKG_VERSION"), solver::kernel_name());
-        info!(%address, tls = tls.is_some(), version, kernel, threads, "listening");
-        let calls = self.calls.clone();
+        info!(
+            address = %listener.address,
+            tls = tls.is_some(),
+            version = env!("CARGO_PKG_VERSION"),
+            kernel = solver::kernel_name(),
+            threads = self.dungeon.shared().workers.threads,
+            "listening"
+        );
+        let acceptor = self.start(tls);
         tokio::select! {
-        () = self.accept(listener, tls) => {}
-                   () = calls.shutdown.announce() => {}
-               }
-        self.calls.shutdown.finish().await;
-    }
-
-    async fn accept(&mut self, listener: Listener, tls: Option<Tls>) {
-        loop {
-            let (socket, address) = listener.accept().await;
-            let is_full = self.connections.slots.used() == self.connections.slots.capacity;
-            let Some((connection, slot)) = self.connections.admit(address).await else {
-                let full = Cause::ConnectionLimit.because("all are in use (--max-connections)");
-                self.calls.telemetry.transport_error(full, address);
-                continue;
-            };
-            let serving = Box::pin(self.connection(socket, Peer::on(connection), tls.as_ref()));
-            self.calls
-                .shutdown
-                .tasks
-                .spawn(async move { (serving.await, slot) });
-            if is_full {
-                // The evicted connection closes its descriptor before the next is opened.
-                yield_now().await;
-            }
+            () = acceptor.accept_all(listener, &mut self.connections) => {}
+            () = self.shutdown.announce() => {}
         }
-    }
-
-    fn connection(
-        &self,
-        socket: Socket,
-        peer: Peer,
-        tls: Option<&Tls>,
-    ) -> impl Future<Output = ()> + use<> {
-        let goaway = self.calls.shutdown.goaway.clone();
-        self.http2
-            .serve(socket, peer, tls.cloned(), goaway, self.calls.clone())
+        self.shutdown.finish().await;
     }
 }
 
 /// Opens a connection to a server inside this process, which has the default settings and no port.
 /// Call it within a tokio runtime.
 pub fn connect_embedded() -> DuplexStream {
-    let (client, socket) = tokio::io::duplex(1 << 20);
-    let server = Server::new(&Flags::embedded(), |_| Routes::default(), None);
-    tokio::spawn(server.connection(Box::new(socket), Peer::on(Connection::new(None)), None));
+    let (client, stream) = tokio::io::duplex(1 << 20);
+    let acceptor = Server::new(&Flags::embedded(), None).start(None);
+    tokio::spawn(acceptor.accept_one(Box::new(stream)));
     client
 }
 
 /// Serves inside this process, for tests that control the clock, and gives the server's metrics.
 pub async fn spawn(flags: &Flags) -> io::Result<Registry> {
-    let server = Server::new(flags, health_and_reflection::routes, None);
-    let metrics = server.calls.telemetry.metrics.registry.clone();
+    let server = Server::new(flags, None);
+    let metrics = server.telemetry.metrics.registry.clone();
     tokio::spawn(server.serve(Listener::bind(&flags.listen).await?, None));
     Ok(metrics)
 }
-
-#[cfg(test)]
-mod panic_tests;

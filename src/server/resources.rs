@@ -22,10 +22,16 @@ pub fn memory_bound(flags: &Flags) -> u64 {
     let (calls, connections) = (flags.max_calls as u64, flags.max_connections as u64);
     48 * MIB
         + flags.memory_budget.0
+        + frame_memory(flags)
         + flags.service().limits.max_message_bytes
-        + calls * (flags.http2.stream_window.0 + 256 * KIB)
+        + calls * (flags.connections.stream_window.0 + 384 * KIB)
         + connections * 304 * KIB
         + flags.service().threads.get() as u64 * 16 * MIB
+}
+
+/// What h2 may spend on small frames that are not being read.
+pub fn frame_memory(flags: &Flags) -> u64 {
+    flags.memory_budget.0 / 4
 }
 
 /// The allocator keeps freed memory for reuse, which is faster, but the bound has no room for that
@@ -35,7 +41,7 @@ pub async fn return_freed_memory(service: DungeonServer, budget: ByteSize) {
     let usual_delay = mimalloc::option_get(mi_option_purge_delay);
     loop {
         sleep(Duration::from_millis(200)).await;
-        let is_tight = service.shared.budget.used() as u64 > budget.0 / 8 * 5;
+        let is_tight = service.shared().budget.used() as u64 > budget.0 / 8 * 5;
         mimalloc::collect(is_tight);
         mimalloc::option_set(
             mi_option_purge_delay,

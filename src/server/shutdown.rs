@@ -29,23 +29,26 @@ pub struct Shutdown {
     times: Drain,
     /// Step 1: the server reports `NOT_SERVING`, and still serves.
     pub not_serving: CancellationToken,
-    /// Step 2: connections send GOAWAY, and calls that would never end by themselves are ended.
+    /// Step 2: the port is closed, and the last handshakes get a moment to finish.
+    pub port_closed: CancellationToken,
+    /// Step 3 follows when they have: connections get a GOAWAY, and calls that would never end by
+    /// themselves are ended.
     pub goaway: CancellationToken,
-    /// Step 3: calls take no more input.
+    /// Step 4: calls take no more input.
     stop_reading: CancellationToken,
-    /// The connections and calls that a stop waits for.
-    pub tasks: TaskTracker,
+    /// The connections that a stop waits for.
+    pub connections: TaskTracker,
 }
 
 impl Shutdown {
     pub fn new(times: Drain, stop_reading: CancellationToken) -> Self {
-        let [not_serving, goaway] = Default::default();
         Self {
             times,
-            not_serving,
-            goaway,
+            not_serving: CancellationToken::new(),
+            port_closed: CancellationToken::new(),
+            goaway: CancellationToken::new(),
             stop_reading,
-            tasks: TaskTracker::new(),
+            connections: TaskTracker::new(),
         }
     }
 
@@ -58,17 +61,20 @@ impl Shutdown {
 
     /// Waits for open calls, but not past the time limit.
     pub async fn finish(&self) {
-        self.goaway.cancel();
-        self.tasks.close();
+        self.port_closed.cancel();
+        self.connections.close();
         let limit = self.times.drain_timeout;
         let last_answers = LAST_ANSWERS.min(limit / 4);
-        if timeout(limit - last_answers, self.tasks.wait())
+        if timeout(limit - last_answers, self.connections.wait())
             .await
             .is_err()
         {
             self.stop_reading.cancel();
             info!("taking no more input on the calls that are still open");
-            if timeout(last_answers, self.tasks.wait()).await.is_err() {
+            if timeout(last_answers, self.connections.wait())
+                .await
+                .is_err()
+            {
                 warn!("cutting the connections that are still open (--drain-timeout)");
             }
         }
@@ -93,9 +99,9 @@ mod tests {
             Default::default(),
         );
         let start = Instant::now();
-        let [not_serving, goaway, stop_reading] = [
+        let [not_serving, port_closed, stop_reading] = [
             &shutdown.not_serving,
-            &shutdown.goaway,
+            &shutdown.port_closed,
             &shutdown.stop_reading,
         ]
         .map(|step| {
@@ -105,7 +111,7 @@ mod tests {
                 begun.ok().map(|()| start.elapsed().as_secs())
             })
         });
-        shutdown.tasks.spawn(sleep(call_lasts));
+        shutdown.connections.spawn(sleep(call_lasts));
         sleep(Duration::from_secs(1)).await;
         shutdown.not_serving.cancel();
         shutdown.announce().await;
@@ -113,7 +119,7 @@ mod tests {
         let end = Some(start.elapsed().as_secs());
         [
             not_serving.await.unwrap(),
-            goaway.await.unwrap(),
+            port_closed.await.unwrap(),
             stop_reading.await.unwrap(),
             end,
         ]

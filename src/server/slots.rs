@@ -7,16 +7,14 @@ use std::{
 };
 
 use prometheus::IntCounterVec;
-use tokio::{sync::Semaphore, time::sleep};
+use tokio::time::sleep;
 
-use super::{connection::Connection, method::Method};
+use super::connection::Connection;
 use crate::{
     pool::{Activity, Slot, Slots},
+    service::Method,
     wire::{Error, Result},
 };
-
-/// Calls that have ended may leave their last bytes queued outside `--max-calls`, but only this many.
-const MAX_ENDED: usize = 64;
 
 /// The health checks that are allowed besides one for each connection.
 const SPARE_CHECKS: usize = 100;
@@ -24,14 +22,14 @@ const SPARE_CHECKS: usize = 100;
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct ConnectionSlots {
-    pub slots: Arc<Slots>,
+    pub all: Arc<Slots>,
     newest: Weak<Connection>,
 }
 
 impl ConnectionSlots {
     pub fn new(connections: usize, evictions: &IntCounterVec) -> Self {
         Self {
-            slots: Slots::new(connections, "max_connections", evictions),
+            all: Slots::new(connections, "max_connections", evictions),
             newest: Weak::new(),
         }
     }
@@ -42,7 +40,7 @@ impl ConnectionSlots {
         loop {
             let is_worth_waiting = self.newest.upgrade().is_some_and(|newest| newest.is_new());
             let connection = Connection::new(peer);
-            if let Some(slot) = self.slots.try_acquire(connection.clone()) {
+            if let Some(slot) = self.all.try_acquire(connection.clone()) {
                 self.newest = Arc::downgrade(&connection);
                 return Some((connection, slot));
             }
@@ -55,11 +53,11 @@ impl ConnectionSlots {
 }
 
 pub struct CallSlots {
-    pub calls: Arc<Slots>,
+    pub all: Arc<Slots>,
     /// Streams, and calls that are waiting for memory, need one of these as well. That keeps the
-    /// last eighth of `calls` for calls that are soon over.
-    pub long_calls: Arc<Slots>,
-    pub ended: Semaphore,
+    /// last eighth of `all` for calls that are soon over.
+    long_calls: Arc<Slots>,
+
     /// A busy server must still pass its health checks, so they have slots of their own.
     checks: Arc<Slots>,
     /// Watches never end by themselves.
@@ -69,31 +67,48 @@ pub struct CallSlots {
 impl CallSlots {
     pub fn new(calls: usize, connections: usize, evictions: &IntCounterVec) -> Self {
         Self {
-            calls: Slots::new(calls, "max_calls", evictions),
+            all: Slots::new(calls, "max_calls", evictions),
             long_calls: Slots::new(calls - calls / 8, "max_calls", evictions),
-            ended: Semaphore::new(MAX_ENDED),
+
             checks: Slots::new(connections + SPARE_CHECKS, "health_checks", evictions),
             watches: Slots::new(2 * connections, "health_watches", evictions),
         }
     }
 
     /// A call is refused, never queued: clients retry only while no response header has been sent.
-    pub fn admit(&self, method: Method, call: &Arc<Activity>) -> Result<(Slot, Option<Slot>)> {
-        // `limit` is the flag that sets the number of slots.
-        let take = |slots: &Arc<Slots>, limit| {
-            slots
-                .try_acquire(call.clone())
-                .ok_or(Error::Overloaded { limit })
-        };
-        match method {
-            Method::Unknown => Err(Error::UnknownMethod),
-            Method::HealthCheck => Ok((take(&self.checks, "max_connections")?, None)),
-            Method::HealthWatch => Ok((take(&self.watches, "max_connections")?, None)),
-            _ if method.streams_requests() => {
-                let long = take(&self.long_calls, "max_calls")?;
-                Ok((take(&self.calls, "max_calls")?, Some(long)))
-            }
-            _ => Ok((take(&self.calls, "max_calls")?, None)),
+    pub fn admit(&self, method: &Method, call: &Arc<Activity>) -> Result<CallSlot> {
+        if method.is_unknown() {
+            return Err(Error::UnknownMethod);
         }
+        let long = method
+            .streams_requests
+            .then(|| self.admit_long(call))
+            .transpose()?;
+        let slot = match method.name() {
+            "grpc.health.v1.Health/Check" => take(&self.checks, call, "max_connections"),
+            "grpc.health.v1.Health/Watch" => take(&self.watches, call, "max_connections"),
+            _ => take(&self.all, call, "max_calls"),
+        };
+        Ok(CallSlot {
+            _slot: slot?,
+            _long: long,
+        })
     }
+
+    pub fn admit_long(&self, call: &Arc<Activity>) -> Result<Slot> {
+        take(&self.long_calls, call, "max_calls")
+    }
+}
+
+/// It is given back on drop.
+pub struct CallSlot {
+    _slot: Slot,
+    _long: Option<Slot>,
+}
+
+/// `limit` is the setting from which the number of slots comes.
+fn take(slots: &Arc<Slots>, call: &Arc<Activity>, limit: &'static str) -> Result<Slot> {
+    slots
+        .try_acquire(call.clone())
+        .ok_or(Error::Overloaded { limit })
 }

@@ -5,12 +5,12 @@ use std::{io::Read, sync::Arc};
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 
-use super::{Context, budget::Class};
+use super::{Call, budget::Class};
 use crate::wire::{Error, Limit, Result};
 
 /// Fails with `limit` if the message inflates to more than `max` bytes.
 pub async fn inflate(
-    call: &Arc<Context>,
+    call: &Arc<Call>,
     compressed: Bytes,
     limit: Limit,
     max: usize,
@@ -33,11 +33,7 @@ pub async fn inflate(
 }
 
 /// Gives up one byte past `room`.
-async fn inflate_within(
-    call: &Arc<Context>,
-    compressed: Bytes,
-    room: usize,
-) -> Result<Option<Bytes>> {
+async fn inflate_within(call: &Arc<Call>, compressed: Bytes, room: usize) -> Result<Option<Bytes>> {
     let permit = call.acquire(Class::Inflated, room).await?;
     let inflating = call.run(room, move |_, _| {
         let mut message = Vec::with_capacity(room + 1);

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    Context,
+    Call,
     budget::{Class, Permit},
 };
 use crate::{
@@ -30,7 +30,7 @@ impl Lease {
 
     /// Takes the memory for a stream's next message: from the budget if that has it free, or else
     /// from the stream's lease, or else by waiting for a new lease.
-    pub async fn acquire(lease: &mut Option<Self>, call: &Context, bytes: usize) -> Result<Permit> {
+    pub async fn acquire(lease: &mut Option<Self>, call: &Call, bytes: usize) -> Result<Permit> {
         if let Some(permit) = call.try_acquire(Class::Message, bytes) {
             *lease = None;
             return Ok(permit);
@@ -44,7 +44,7 @@ impl Lease {
         Ok(Permit::Leased(lease.grant.clone().lock_owned().await))
     }
 
-    async fn wait_for(call: &Context, bytes: usize) -> Result<Self> {
+    async fn wait_for(call: &Call, bytes: usize) -> Result<Self> {
         // The next messages may be a little larger.
         let bytes = (bytes + bytes / 16).min(call.budget.max_message_bytes);
         let waiting = call.budget.wait_for(Class::Message, bytes, &call.activity);

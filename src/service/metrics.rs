@@ -1,7 +1,10 @@
 //! Counts of the work done.
 
-use prometheus::{IntCounter, IntCounterVec, Opts, PullingGauge};
+use std::sync::Arc;
 
+use prometheus::{IntCounter, IntCounterVec, Opts, PullingGauge, Registry};
+
+use super::Shared;
 use crate::reason::Reason::{self, *};
 
 /// The reasons that an item can fail for.
@@ -38,6 +41,28 @@ impl Metrics {
             evictions: IntCounterVec::new(evictions, &["cause"])?,
         })
     }
+}
+
+pub fn register(shared: &Arc<Shared>, registry: &Registry) -> prometheus::Result<()> {
+    let size = shared.budget.size as usize;
+    registry.register(gauge(
+        "dungeon_memory_budget_bytes",
+        "The memory budget.",
+        move || size,
+    ))?;
+    let watched = shared.clone();
+    let used = move || watched.budget.used();
+    registry.register(gauge(
+        "dungeon_memory_budget_used_bytes",
+        "The budget in use.",
+        used,
+    ))?;
+
+    let metrics = &shared.metrics;
+    registry.register(Box::new(metrics.grids.clone()))?;
+    registry.register(Box::new(metrics.cells.clone()))?;
+    registry.register(Box::new(metrics.item_errors.clone()))?;
+    registry.register(Box::new(metrics.evictions.clone()))
 }
 
 /// A gauge that is read at each scrape.

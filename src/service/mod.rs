@@ -1,44 +1,104 @@
 //! The gRPC service, which any tonic server can host.
 
 // In the order that a call meets them.
-mod dispatch;
+mod layer;
+mod method;
+
+mod deadline;
+
 mod gzip;
 mod reader;
-mod rpc;
 
-mod budget;
-mod lease;
-mod workers;
+mod codec;
+mod rpc;
 
 mod reply;
 
+// What calls work with.
+mod budget;
+mod call;
 mod config;
-mod context;
+mod lease;
 mod metrics;
+mod shared;
 mod usage;
+mod workers;
 
-use std::{convert::Infallible, fmt, panic::AssertUnwindSafe, sync::Arc, task};
+#[allow(
+    dead_code,
+    reason = "only the server is used, and not the messages beside it"
+)]
+#[allow(
+    clippy::default_constructed_unit_structs,
+    reason = "it makes any codec so"
+)]
+mod generated {
+    tonic::include_proto!("service/dungeon.v1");
+}
+
+use std::{convert::Infallible, fmt, sync::Arc, task};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, future::BoxFuture};
-use http::{Request, Response};
+use futures_util::{StreamExt, future::BoxFuture, stream::BoxStream};
 pub use prometheus;
-use prometheus::{Registry, core::Collector};
-use tonic::{body::Body, server::NamedService};
-use tracing::{Instrument, error_span};
+use prometheus::Registry;
+use tonic::{Request, Response, Status, Streaming, body::Body, server::NamedService};
 
 pub use self::config::Config;
+use self::generated::dungeon_service_server::{DungeonService, DungeonServiceServer, SERVICE_NAME};
 pub(crate) use self::{
-    context::{Context, Shared},
-    dispatch::dispatch,
+    call::{Call, Host},
+    layer::Metered,
+    method::Method,
     metrics::gauge,
-    reader::Reader,
-    reply::Reply,
+    reader::Rules,
+    shared::Shared,
 };
-use crate::{
-    pool::Activity,
-    wire::{Error, grpc},
-};
+
+/// The five calls. Each message is still encoded, since `wire::decode` reads a grid in place.
+struct Dungeon;
+
+#[tonic::async_trait]
+impl DungeonService for Dungeon {
+    async fn solve(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Status> {
+        let (call, message) = codec::unary(request);
+        let reply = rpc::solve::answer(&call, message).await;
+        codec::reply(&call, reply).map(Response::new)
+    }
+
+    type SolveBatchStream = BoxStream<'static, Result<Bytes, Status>>;
+
+    async fn solve_batch(
+        &self,
+        request: Request<Streaming<Bytes>>,
+    ) -> Result<Response<Self::SolveBatchStream>, Status> {
+        let (call, messages) = codec::streaming(request);
+        let replies = rpc::batch::answer(call.clone(), messages);
+        let replies = replies.map(move |reply| codec::reply(&call, reply));
+        Ok(Response::new(replies.boxed()))
+    }
+
+    async fn solve_stack(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Status> {
+        let (call, message) = codec::unary(request);
+        let reply = rpc::stack::answer(&call, message).await;
+        codec::reply(&call, reply).map(Response::new)
+    }
+
+    async fn solve_large(
+        &self,
+        request: Request<Streaming<Bytes>>,
+    ) -> Result<Response<Bytes>, Status> {
+        let (call, bands) = codec::streaming(request);
+        let reply = rpc::large::answer(&call, bands).await;
+        codec::reply(&call, reply).map(Response::new)
+    }
+
+    async fn get_info(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Status> {
+        let (call, message) = codec::unary(request);
+        let reply = rpc::info::answer(call.limits, &message);
+        codec::reply(&call, reply).map(Response::new)
+    }
+}
 
 /// `dungeon.v1.DungeonService` as a tower service. Its clones share one memory budget.
 ///
@@ -52,103 +112,68 @@ use crate::{
 /// # Ok(()) }
 /// ```
 ///
-/// In any host, it applies the limits and the memory budget, reads gzip, gives typed errors, ends
-/// uploads that stall or that hold memory which others wait for, and keeps a panic to one call or
-/// item. Each call runs in a `tracing` span named `call`, with the fields `method` and `request_id`.
+/// In any host, it applies the limits and the memory budget, reads gzip, gives typed errors, and
+/// keeps a panic to one call or item. It ends a call at its deadline, when its client has stopped
+/// sending or reading, and when it is idle while others wait for its memory. Each call runs in a
+/// `tracing` span named `call`, with the fields `method` and `request_id`.
 ///
-/// These guarantees need `dungeon-server` as the host:
-///
-/// - **A bound on all memory.** Messages up to 64 KiB are outside the budget, as are the host's
-///   buffers, so limit the number of calls and connections in your own server.
-/// - **Ending a call whose client has stopped reading.** hyper does not poll such a call, so its
-///   reply keeps its part of the budget until the client reads it or disconnects.
-/// - **Deadlines on reply streams.** tonic applies a deadline only until the reply's headers.
-/// - Health checks, reflection, the metrics and the log line for each call, and trace export.
+/// `dungeon-server` adds health checks, reflection, telemetry for each call, and a bound on all
+/// memory. Messages of up to 64 KiB are outside the budget, as are the host's own buffers, so limit
+/// the number of calls and connections in your own server.
 #[derive(Clone)]
-pub struct DungeonServer {
-    pub(crate) shared: Arc<Shared>,
-}
+pub struct DungeonServer(Metered<DungeonServiceServer<Dungeon>>);
 
 impl DungeonServer {
     /// Creates the service. Serving calls needs a tokio runtime with timers enabled.
     pub fn new(config: Config) -> Self {
-        Self {
-            shared: Arc::new(Shared::new(config)),
-        }
+        let shared = Arc::new(Shared::new(config));
+        let rules = Rules::of_dungeon(&shared);
+        Self(Metered::new(
+            DungeonServiceServer::new(Dungeon),
+            shared,
+            rules,
+        ))
     }
 
     /// Adds the service's metrics to `registry`: its counts of grids, cells, failed items and
     /// evictions, and the size and the use of its budget. It fails if a name is already there.
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
-        let (
-            Shared {
-                budget, metrics, ..
-            },
-            shared,
-        ) = (&*self.shared, self.shared.clone());
-        let (size, used) = (budget.size as usize, move || shared.budget.used());
-        let collectors: [Box<dyn Collector>; _] = [
-            gauge(
-                "dungeon_memory_budget_bytes",
-                "The memory budget.",
-                move || size,
-            ),
-            gauge(
-                "dungeon_memory_budget_used_bytes",
-                "The budget in use.",
-                used,
-            ),
-            Box::new(metrics.grids.clone()),
-            Box::new(metrics.cells.clone()),
-            Box::new(metrics.item_errors.clone()),
-            Box::new(metrics.evictions.clone()),
-        ];
-        collectors
-            .into_iter()
-            .try_for_each(|collector| registry.register(collector))
+        metrics::register(self.shared(), registry)
     }
 
     /// Makes every call stop reading, so that an idle stream cannot hold up your server's shutdown.
     /// A batch answers the items that it has read. It then ends with `UNAVAILABLE` and the reason
     /// `SHUTTING_DOWN`, as do unfinished uploads and all later calls.
     pub fn drain(&self) {
-        self.shared.stop_reading.cancel();
+        self.shared().stop_reading.cancel();
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        self.0.shared()
     }
 }
 
 impl NamedService for DungeonServer {
-    const NAME: &str = "dungeon.v1.DungeonService";
+    const NAME: &str = SERVICE_NAME;
 }
 
-impl<B> tower::Service<Request<B>> for DungeonServer
+impl<B> tower::Service<http::Request<B>> for DungeonServer
 where
     B: http_body::Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
 {
-    type Response = Response<Body>;
+    type Response = http::Response<Body>;
     type Error = Infallible;
     type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
 
-    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> task::Poll<Result<(), Infallible>> {
-        task::Poll::Ready(Ok(()))
+    fn poll_ready(
+        &mut self,
+        context: &mut task::Context<'_>,
+    ) -> task::Poll<Result<(), Infallible>> {
+        self.0.poll_ready(context)
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let context = Context::new(&self.shared, Activity::anonymous(), None);
-        let method = grpc::loggable(request.uri().path().trim_start_matches('/').as_bytes());
-        // At this level, the span is there whenever any event inside it is logged.
-        let span = error_span!("call", %method, request_id = grpc::request_id(request.headers()));
-        let reader = Reader::new(context.clone(), request.map(Body::new));
-        let responding = async move {
-            let answering = AssertUnwindSafe(async { dispatch(&context, &method, reader?).await });
-            let reply = tokio::select! {
-                biased;
-                reply = answering.catch_unwind() => reply.unwrap_or(Err(Error::Panic)),
-                error = context.activity.ended() => Err(error),
-            };
-            let failure = |error: Error| grpc::trailers_only(grpc::trailers(error.into()));
-            Ok(reply.map_or_else(failure, Reply::into_response))
-        };
-        responding.instrument(span).boxed()
+    fn call(&mut self, request: http::Request<B>) -> Self::Future {
+        self.0.call(request.map(Body::new))
     }
 }
 

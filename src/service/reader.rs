@@ -1,19 +1,22 @@
-//! Reads a call's messages from any request body.
+//! Reads a request's messages, and gives them to tonic whole.
 //!
 //! A message's prefix gives its length, so the limit is checked and the memory is taken from the
-//! budget before any of it is kept. tonic's reader can do neither in that order.
+//! budget before any of it is kept. tonic's own reader reserves whatever length is declared, and its
+//! errors carry no reason.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-
-use http::{HeaderName, Request};
-use http_body_util::BodyExt;
+use futures_util::stream;
+use http::{HeaderMap, HeaderName};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
 use tokio::{task::coop::consume_budget, time::timeout};
-use tonic::body::Body;
+use tokio_util::sync::CancellationToken;
+use tonic::{Status, body::Body};
 
 use super::{
-    Context,
+    Call, Shared,
     budget::{Class, Permit},
     gzip,
     lease::Lease,
@@ -22,113 +25,173 @@ use crate::wire::{Error, Limit, Result, grpc::Prefix};
 
 const ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 
+/// Ample for the names that a health or reflection request holds.
+const MAX_STANDARD_BYTES: usize = 4 << 10;
+
+/// What one service asks of its requests.
+pub struct Rules {
+    max_bytes: usize,
+    /// The limit that a message is past if it is too large as it comes, and once it is inflated.
+    sent_limit: Limit,
+    inflated_limit: Limit,
+    /// Once it is cancelled, reading fails with `SHUTTING_DOWN`.
+    stop: CancellationToken,
+    check: fn(&[u8]) -> Result<()>,
+}
+
+impl Rules {
+    pub(super) fn of_dungeon(shared: &Shared) -> Self {
+        Self {
+            max_bytes: shared.budget.max_message_bytes,
+            sent_limit: Limit::MessageBytes,
+            inflated_limit: Limit::InflatedBytes,
+            stop: shared.stop_reading.clone(),
+            check: |_| Ok(()),
+        }
+    }
+
+    /// For health and reflection, whose messages are all small enough to pass through tonic.
+    pub fn of_standard(stop: CancellationToken, check: fn(&[u8]) -> Result<()>) -> Self {
+        Self {
+            max_bytes: MAX_STANDARD_BYTES,
+            sent_limit: Limit::StandardMessageBytes,
+            inflated_limit: Limit::StandardMessageBytes,
+            stop,
+            check,
+        }
+    }
+}
+
 pub struct Reader {
-    /// Whether more messages may follow, so that a lease is worth having.
-    pub is_stream: bool,
-    /// Whether the client may pause for as long as it likes between messages.
-    pub may_idle: bool,
-    /// A limit on the size of a message, in place of the service's own.
-    pub fixed_limit: Option<(Limit, usize)>,
-    context: Arc<Context>,
-    pub gzip: bool,
-    lease: Option<Lease>,
+    call: Arc<Call>,
+    rules: Arc<Rules>,
+    is_gzip: bool,
     body: Body,
     /// What is left of the last frame.
     unread: Bytes,
+    lease: Option<Lease>,
 }
 
 impl Reader {
-    /// A reader with the settings for a unary call.
-    pub fn new(context: Arc<Context>, request: Request<Body>) -> Result<Self> {
-        let gzip = match request.headers().get(ENCODING).map(|name| name.as_bytes()) {
+    pub fn new(
+        call: Arc<Call>,
+        rules: Arc<Rules>,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<Self> {
+        let is_gzip = match headers.get(ENCODING).map(|name| name.as_bytes()) {
             None | Some(b"identity") => false,
             Some(b"gzip") => true,
             Some(_) => return Err(Error::UnsupportedEncoding),
         };
-        let (body, unread) = (request.into_body(), Bytes::new());
         Ok(Self {
-            is_stream: false,
-            lease: None,
-            may_idle: false,
-            fixed_limit: None,
-            context,
-            gzip,
+            call,
+            rules,
+            is_gzip,
             body,
-            unread,
+            unread: Bytes::new(),
+            lease: None,
         })
     }
 
-    /// The one message of a unary call.
-    pub async fn only(mut self) -> Result<Bytes> {
-        let malformed = |cause| Error::Malformed {
-            place: "unary call",
-            cause,
-        };
-        let message = self
-            .next()
-            .await?
-            .ok_or_else(|| malformed("it has no message"))?;
-        match self.next().await? {
-            None => Ok(message),
-            Some(_) => Err(malformed("it has more than one message")),
+    /// A body with one plain message in each frame.
+    pub fn into_body(self) -> Body {
+        let frames = stream::try_unfold(Some(self), async |reader| {
+            let Some(mut reader) = reader else {
+                return Ok::<_, Status>(None);
+            };
+            let frame = reader.next_frame().await?;
+            let rest = reader.call.method.streams_requests.then_some(reader);
+            Ok(frame.map(|frame| (frame, rest)))
+        });
+        Body::new(StreamBody::new(frames))
+    }
+
+    async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, Status> {
+        let rules = self.rules.clone();
+        let next = rules.stop.run_until_cancelled(self.next()).await;
+        match next.unwrap_or(Err(Error::ShuttingDown)) {
+            Ok(None) => Ok(None),
+            Ok(Some(message)) => Ok(Some(Frame::data(
+                self.call.bypass.request_to_tonic(message),
+            ))),
+            Err(error) => Err(self
+                .call
+                .status(self.call.request_failure.get_or_init(|| error))),
         }
     }
 
-    /// The next message, which holds its part of the budget until it is dropped.
-    pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        let context = self.context.clone();
-        context
-            .stop_reading
-            .run_until_cancelled(self.message())
-            .await
-            .ok_or(Error::ShuttingDown)?
+    /// The next message. A unary call's is given only once the request has ended after it.
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        let message = self.message().await?;
+        if self.call.method.streams_requests {
+            return Ok(message);
+        }
+        let cause = if message.is_none() {
+            "it has no message"
+        } else if self.fill(false).await? {
+            "it has more than one message"
+        } else {
+            return Ok(message);
+        };
+        Err(Error::Malformed {
+            place: "unary call",
+            cause,
+        })
     }
 
     async fn message(&mut self) -> Result<Option<Bytes>> {
         // A flood of tiny messages must let the thread's other calls run.
         consume_budget().await;
         if self.lease.is_some() {
-            let arriving = Box::pin(timeout(Lease::LONGEST_PAUSE, self.fill(true)));
-            if arriving.await.ok().transpose()?.is_none() {
-                self.lease = None;
-            }
+            Box::pin(self.end_lease_at_a_pause()).await?;
         }
-        if !self.fill(self.may_idle).await? {
+        // A stream that is answered as it goes may pause between messages for as long as it likes.
+        let may_idle = self.call.method.streams_requests && self.call.method.streams_replies;
+        if !self.fill(may_idle).await? {
             return Ok(None);
         }
         let Prefix { compressed, length } = Prefix::read(self.take(Prefix::BYTES).await?);
-        self.context.usage.request_bytes.add(length);
-        let (limit, max) = self.limit(Limit::MessageBytes);
-        limit.check(length as u64, max as u64)?;
+        self.call.usage.request_bytes.add(length);
+        let max = self.rules.max_bytes;
+        self.rules.sent_limit.check(length as u64, max as u64)?;
         let is_compressed = match compressed {
             0 => false,
-            1 if self.gzip => true,
+            1 if self.is_gzip => true,
             _ => {
                 return Err(malformed(
                     "its compressed flag does not match grpc-encoding",
                 ));
             }
         };
+
         let permit = self.acquire(length).await?;
         let mut message = permit.attach(self.take(length).await?);
         if is_compressed {
-            let (limit, max) = self.limit(Limit::InflatedBytes);
-            message = Box::pin(gzip::inflate(&self.context, message, limit, max)).await?;
+            self.call.usage.compressed_messages.add(1);
+            let limit = self.rules.inflated_limit;
+            message = Box::pin(gzip::inflate(&self.call, message, limit, max)).await?;
         }
-        self.context.usage.received_bytes.add(length);
+        self.call.usage.received_bytes.add(length);
+        (self.rules.check)(&message)?;
         Ok(Some(message))
     }
 
-    fn limit(&self, ours: Limit) -> (Limit, usize) {
-        self.fixed_limit
-            .unwrap_or((ours, self.context.budget.max_message_bytes))
+    async fn end_lease_at_a_pause(&mut self) -> Result<()> {
+        match timeout(Lease::LONGEST_PAUSE, self.fill(true)).await {
+            Ok(filled) => filled.map(drop),
+            Err(_) => {
+                self.lease = None;
+                Ok(())
+            }
+        }
     }
 
     async fn acquire(&mut self, bytes: usize) -> Result<Permit> {
-        if self.is_stream {
-            Lease::acquire(&mut self.lease, &self.context, bytes).await
+        if self.call.method.streams_requests {
+            Lease::acquire(&mut self.lease, &self.call, bytes).await
         } else {
-            self.context.acquire(Class::Message, bytes).await
+            self.call.acquire(Class::Message, bytes).await
         }
     }
 
@@ -155,16 +218,14 @@ impl Reader {
             let next = if may_idle {
                 self.body.frame().await
             } else {
-                self.context
+                self.call
                     .unless_stalled("sent nothing", self.body.frame())
                     .await?
             };
             let Some(frame) = next else { return Ok(false) };
-            self.unread = frame
-                .map_err(|_| Error::Cancelled)?
-                .into_data()
-                .unwrap_or_default();
-            self.context.activity.record_bytes(self.unread.len());
+            let frame = frame.map_err(|_| Error::Cancelled)?;
+            self.unread = frame.into_data().unwrap_or_default();
+            self.call.activity.record_bytes(self.unread.len());
         }
         Ok(true)
     }

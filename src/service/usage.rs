@@ -8,9 +8,13 @@ pub struct Usage {
     pub request_bytes: Count,
     /// The lengths of those that arrived whole.
     pub received_bytes: Count,
+    pub compressed_messages: Count,
+    pub reply_bytes: Count,
     pub grids: Count,
     pub cells: Count,
     pub failed_items: Count,
+    /// How long the call waited for its first turn on a thread.
+    pub scheduling_nanos: Count,
     pub solve_nanos: Count,
 }
 

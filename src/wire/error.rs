@@ -73,9 +73,6 @@ pub enum Error {
     /// Counted and logged, though no one is left to send it to.
     #[error("the client cancelled the call or went away")]
     Cancelled,
-    /// An error as `dungeon-server` tells it, with the name of the setting that caused it.
-    #[error("{0} (--{flag})", flag = .1.replace('_', "-"))]
-    WithFlag(Box<Error>, &'static str),
 }
 
 /// A request whose parts do not fit together.
@@ -102,21 +99,51 @@ impl Error {
         Self::In(part, number, Box::new(self))
     }
 
-    pub fn with_flag(self) -> Self {
-        let cause = if let Self::In(_, _, cause) = &self {
-            cause
-        } else {
-            &self
-        };
-        let setting = match *cause {
-            Self::LimitExceeded { limit, .. } if limit != Limit::StandardMessageBytes => {
-                limit.name()
-            }
-            Self::Overloaded { limit } => limit,
-            Self::Stalled { .. } => "stall_timeout",
-            _ => return self,
-        };
-        Self::WithFlag(Box::new(self), setting)
+    /// The setting of `dungeon-server` that caused it, if one did.
+    fn setting(&self) -> Option<&'static str> {
+        match self {
+            Self::In(_, _, cause) => cause.setting(),
+            Self::LimitExceeded {
+                limit: Limit::StandardMessageBytes,
+                ..
+            } => None,
+            Self::LimitExceeded { limit, .. } => Some(limit.name()),
+            Self::Overloaded { limit } => Some(limit),
+            Self::Stalled { .. } => Some("stall_timeout"),
+            _ => None,
+        }
+    }
+
+    /// A service that is mounted in another server has no flags to cite.
+    fn message(&self, cites_flags: bool) -> String {
+        match self.setting().filter(|_| cites_flags) {
+            Some(setting) => format!("{self} (--{})", setting.replace('_', "-")),
+            None => self.to_string(),
+        }
+    }
+
+    pub fn to_status(&self, cites_flags: bool) -> Status {
+        let metadata = HashMap::from_iter(self.metadata());
+        let details =
+            ErrorDetails::with_error_info(self.reason().as_str(), pb::ERROR_DOMAIN, metadata);
+        let mut status =
+            Status::with_error_details(self.code(), self.message(cites_flags), details);
+        if self.reason() == Reason::Overloaded {
+            let pushback = fastrand::u32(PUSHBACK_MS);
+            status
+                .metadata_mut()
+                .insert(grpc::PUSHBACK, pushback.into());
+        }
+        status
+    }
+
+    pub fn to_item_error(&self, cites_flags: bool) -> pb::ItemError {
+        pb::ItemError {
+            code: self.code().into(),
+            message: self.message(cites_flags),
+            reason: self.reason().to_string(),
+            metadata: self.metadata(),
+        }
     }
 
     pub fn reason(&self) -> Reason {
@@ -129,7 +156,7 @@ impl Error {
             Self::Invalid(invalid) => invalid.reason,
             Self::Band(BandError::Width { .. } | BandError::TooTall { .. }) => Reason::BadBand,
             Self::Band(BandError::Overflow | BandError::OutOfMemory) => Reason::LimitExceeded,
-            Self::In(_, _, error) | Self::WithFlag(error, _) => error.reason(),
+            Self::In(_, _, error) => error.reason(),
             Self::IncompleteGrid { .. } => Reason::IncompleteGrid,
             Self::LimitExceeded { .. } => Reason::LimitExceeded,
             Self::Overloaded { .. } => Reason::Overloaded,
@@ -152,7 +179,16 @@ impl Error {
             Reason::MalformedMessage | Reason::Panic => Code::Internal,
             Reason::UnsupportedEncoding | Reason::UnknownMethod => Code::Unimplemented,
             Reason::Cancelled => Code::Cancelled,
-            _ => Code::InvalidArgument,
+            Reason::EmptyGrid
+            | Reason::TwoGridForms
+            | Reason::RaggedGrid
+            | Reason::UnknownCellType
+            | Reason::SizeMismatch
+            | Reason::BadBand
+            | Reason::IncompleteGrid
+            | Reason::BadCell
+            | Reason::MalformedInput
+            | Reason::AmbiguousInput => Code::InvalidArgument,
         }
     }
 
@@ -190,34 +226,8 @@ impl Error {
                 of(&[("timeout_ms", &timeout.as_millis())])
             }
             Self::Malformed { place, .. } => of(&[("place", place)]),
-            Self::WithFlag(error, _) => error.metadata(),
+
             _ => BTreeMap::new(),
-        }
-    }
-}
-
-impl From<Error> for Status {
-    fn from(error: Error) -> Self {
-        let (reason, metadata) = (error.reason(), HashMap::from_iter(error.metadata()));
-        let details = ErrorDetails::with_error_info(reason.as_str(), pb::ERROR_DOMAIN, metadata);
-        let mut status = Self::with_error_details(error.code(), error.to_string(), details);
-        if reason == Reason::Overloaded {
-            let pushback = fastrand::u32(PUSHBACK_MS);
-            status
-                .metadata_mut()
-                .insert(grpc::PUSHBACK, pushback.into());
-        }
-        status
-    }
-}
-
-impl From<Error> for pb::ItemError {
-    fn from(error: Error) -> Self {
-        Self {
-            code: error.code().into(),
-            message: error.to_string(),
-            reason: error.reason().to_string(),
-            metadata: error.metadata(),
         }
     }
 }

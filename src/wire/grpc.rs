@@ -65,21 +65,26 @@ pub fn guarded(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
 
 /// A response with the headers that every one has.
 pub fn response<B>(body: B) -> Response<B> {
+    response_with(HeaderMap::new(), body)
+}
+
+pub fn response_with<B>(mut headers: HeaderMap, body: B) -> Response<B> {
+    headers.insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     let mut response = Response::new(body);
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
-    response
-        .headers_mut()
-        .insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+    *response.headers_mut() = headers;
     response
 }
 
 /// A status with no body, which clients know that they may retry.
 pub fn trailers_only<B: Default>(trailers: HeaderMap) -> Response<B> {
-    let mut response = response(B::default());
-    response.headers_mut().extend(trailers);
-    response
+    response_with(trailers, B::default())
+}
+
+pub fn is_ok(trailers: &HeaderMap) -> bool {
+    trailers
+        .get(Status::GRPC_STATUS)
+        .is_some_and(|code| code == "0")
 }
 
 pub fn ok_trailers() -> HeaderMap {

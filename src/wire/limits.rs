@@ -2,47 +2,34 @@
 
 use super::{Error, Limits};
 
-/// Hands the list of limits to the macro `$then`, which makes fields, setters or flags of it. With
-/// these defaults no reply passes 4 MiB, which is the limit that clients come with.
-macro_rules! with_limits {
-    ($then:ident) => {
-        $then! {
-            /// Size of a request message, before and after decompression
-            max_message_bytes = 16 << 20, at least 1,
-            /// Items in one batch message
-            max_items_per_message = 10_000, at least 1,
-            /// Size of an item's id
-            max_id_bytes = 1 << 10, at least 0,
-            /// Width of a grid
-            max_cols = 1 << 20, at least 1,
-            /// Grids in one stack
-            max_stack_grids = 1 << 18, at least 1,
-            /// Rooms on a route, which are rows + cols - 1
-            max_route_rooms = 200_000, at least 0,
-            /// Cells of a grid whose route is asked for
-            max_route_cells = 1 << 30, at least 0,
-            /// Cells of a grid whose table is asked for
-            max_table_cells = 1 << 18, at least 0,
-            /// Moves of all the routes of one stack
-            max_stack_moves = 1 << 20, at least 0,
-        }
-    };
-}
-pub(crate) use with_limits;
-
-macro_rules! defaults_and_names {
-    ($(#[$doc:meta] $name:ident = $default:expr, at least $least:literal,)*) => {
-        pub const DEFAULTS: Self = Self { $($name: $default,)* };
-
-        pub fn by_name(&self) -> Vec<(&'static str, u64)> {
-            vec![$((stringify!($name), self.$name),)*]
-        }
-    };
-}
-
 #[doc(hidden)]
 impl Limits {
-    with_limits!(defaults_and_names);
+    /// With these no reply passes 4 MiB, which is the limit that clients come with.
+    pub const DEFAULTS: Self = Self {
+        max_message_bytes: 16 << 20,
+        max_items_per_message: 10_000,
+        max_id_bytes: 1 << 10,
+        max_cols: 1 << 20,
+        max_stack_grids: 1 << 18,
+        max_route_rooms: 200_000,
+        max_route_cells: 1 << 30,
+        max_table_cells: 1 << 18,
+        max_stack_moves: 1 << 20,
+    };
+
+    pub fn by_name(&self) -> Vec<(&'static str, u64)> {
+        vec![
+            ("max_message_bytes", self.max_message_bytes),
+            ("max_items_per_message", self.max_items_per_message),
+            ("max_id_bytes", self.max_id_bytes),
+            ("max_cols", self.max_cols),
+            ("max_stack_grids", self.max_stack_grids),
+            ("max_route_rooms", self.max_route_rooms),
+            ("max_route_cells", self.max_route_cells),
+            ("max_table_cells", self.max_table_cells),
+            ("max_stack_moves", self.max_stack_moves),
+        ]
+    }
 
     /// Holds a grid's shape, and what is asked of it, to the limits.
     #[inline]

@@ -11,7 +11,7 @@ mod packed;
 pub use crate::proto as pb;
 pub use error::{Error, Result};
 pub use limits::Limit;
-pub(crate) use limits::with_limits;
+
 pub use pb::Limits;
 
 /// Where the server listens, and the client dials, unless told otherwise.

@@ -1,7 +1,5 @@
 //! The log and the metrics say who called, how large the call was, and what failed before any call.
 
-use std::io::Write;
-
 use dungeon_solver::wire::pb;
 use prost::Message;
 use serde_json::Value;
@@ -166,35 +164,41 @@ async fn a_mesh_proxy_names_the_caller() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_fails_before_it_is_a_call_is_counted_and_logged() {
-    let start = || Server::start(&["--keepalive-interval=1s", "--keepalive-timeout=1s"]);
-    let server = start();
-    let mut call = Connection::open(&server)
-        .await
-        .call_with("Solve", &[("x-big", &"b".repeat(40_000))])
-        .await;
-    call.end();
-    wait_for_fault(&server, "headers_too_large", "32 KiB");
-
-    // POST, http, / and an :authority with a slash, as gRPC's C core sends for a Unix socket.
-    let mut socket = raw(&server, PREFACE);
-    socket
-        .write_all(b"\0\0\x08\x01\x04\0\0\0\x01\x83\x86\x84\x01\x03a/b")
-        .unwrap();
-    wait_for_fault(&server, "stream_reset", ":authority");
+    let server = Server::start(&["--keepalive-interval=1s", "--keepalive-timeout=1s"]);
+    let _silent = raw(&server, PREFACE);
     wait_for_fault(&server, "keepalive", "--keepalive-timeout");
 
-    let server = start();
     drop(raw(&server, b""));
     let _http1 = raw(&server, b"GET /metrics HTTP/1.1\r\nhost: test\r\n\r\n");
     wait_for_fault(&server, "http2_handshake", "protocol error");
-    // DATA on stream 0.
-    let _broken = raw(&server, &[PREFACE, &[0; 9]].concat());
-    wait_for_fault(&server, "protocol", "protocol error");
     // The peer that only connected and left is not counted.
     assert_eq!(
         server.metric("dungeon_transport_errors_total{cause=\"http2_handshake\"}"),
         Some(1.0)
     );
+}
+
+#[test]
+fn curl_or_a_browser_is_told_what_the_port_speaks() {
+    let server = Server::start(&[]);
+    let (status, page) = crate::common::admin(&server.address, "/");
+    assert_eq!(status, 505);
+    assert!(
+        page.contains("speaks gRPC") && page.contains("grpcurl -plaintext"),
+        "{page}"
+    );
+}
+
+#[tokio::test]
+async fn a_call_runs_in_a_span() {
+    let server = Server::spawn(Server::command().env("RUST_LOG", "dungeon_solver=debug"));
+    let headers = [("x-request-id", "r-17")];
+    let mut call = Connection::open(&server)
+        .await
+        .call_with("SolveBatch", &headers)
+        .await;
+    assert_eq!(call.end().next::<()>().await.unwrap(), None);
+    server.log_line("call{method=dungeon.v1.DungeonService/SolveBatch request_id=\"r-17\"}");
 }
 
 #[tokio::test]

@@ -24,6 +24,7 @@ mod process;
 mod reclaim;
 mod settings;
 mod simulation;
+mod small_frames;
 mod stacks;
 mod streams;
 mod telemetry;

@@ -10,7 +10,7 @@ use tonic::Code;
 
 use crate::{
     bare::{Connection, framed, gzipped, prefix},
-    common::{Server, wait_for},
+    common::{PATIENCE, Server, wait_for},
     support::*,
 };
 
@@ -434,30 +434,72 @@ async fn a_burst_fills_the_budget_and_its_memory_is_given_back() {
 #[tokio::test(flavor = "multi_thread")]
 async fn replies_that_outlast_their_calls_are_bounded() {
     let server = Server::start(&["--max-calls=50"]);
-    // Its reply is just short enough to be queued whole behind a window that is shut.
+    // Its reply is short enough to be queued whole behind a window that is shut.
     let table = pb::SolveRequest {
         with_table: true,
-        ..request(grid(deadly(145, 145)))
+        ..request(grid(deadly(70, 70)))
     };
-    let socket = tokio::net::TcpStream::connect(&server.address)
-        .await
-        .unwrap();
-    let (connection, mut calls) = (Connection::over(socket, 10).await, Vec::new());
-    for ended in [40.0, 80.0] {
-        for _ in 0..40 {
+    let unread = async |window, count| {
+        let socket = tokio::net::TcpStream::connect(&server.address)
+            .await
+            .unwrap();
+        let connection = Connection::over(socket, window).await;
+        let mut calls = Vec::new();
+        for _ in 0..count {
             calls.push(
                 connection
                     .call_with("Solve", &[("grpc-timeout", "3S")])
                     .await,
             );
-            calls.last_mut().unwrap().send(&table).end();
+            calls.last_mut().unwrap().send(&table).end().started().await;
         }
-        server.wait_for_metric(&calls_ended("Solve", "DEADLINE_EXCEEDED"), |calls| {
-            calls == ended
-        });
-    }
-    // 64 may wait without a slot. The others keep theirs, and so can be evicted.
-    server.wait_for_metric(OPEN_CALLS, |calls| calls == 16.0);
+        (connection, calls)
+    };
+    // 64 may wait without a slot. The others keep theirs, and are reset when they end.
+    let (connection, calls) = unread(10, 80).await;
+    server.wait_for_metric(&calls_ended("Solve", "OK"), |calls| calls == 64.0);
+    assert_eq!(server.metric(OPEN_CALLS), Some(16.0));
+    // With no window at all, hyper cannot be made to reset one, so its connection is closed.
+    let (deaf, _call) = unread(0, 1).await;
+    let _ = tokio::time::timeout(PATIENCE, deaf.driver).await.unwrap();
+    assert_eq!(
+        server.metric(&calls_ended("Solve", "DEADLINE_EXCEEDED")),
+        Some(17.0)
+    );
+    assert!(!connection.driver.is_finished());
     drop(calls);
     wait_until_idle(&server);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn idle_streams_keep_nothing_of_the_large_messages_that_they_once_had() {
+    let flags = [
+        "--threads=2",
+        "--memory-budget=64MiB",
+        "--max-calls=64",
+        "--max-connections=8",
+    ];
+    let server = Server::start(&flags);
+    let table = pb::BatchItem {
+        with_table: true,
+        ..item(grid(deadly(512, 512)))
+    };
+    let items = vec![item(grid(uniform(4000, 4000))), table];
+    let message = framed(0, &pb::SolveBatchRequest { items }.encode_to_vec());
+    let connection = Connection::open(&server).await;
+    let mut calls = Vec::new();
+    for _ in 0..48 {
+        let mut call = connection.call("SolveBatch").await;
+        call.write(message.clone());
+        for _ in 0..2 {
+            assert!(call.next::<()>().await.unwrap().is_some());
+        }
+        calls.push(call);
+    }
+    server.wait_for_metric(BUDGET_USED, |bytes| bytes == 0.0);
+    assert_eq!(server.metric(OPEN_CALLS), Some(48.0));
+    assert_within_bound(
+        &server,
+        "48 idle streams that once sent 16 MB, small budget",
+    );
 }

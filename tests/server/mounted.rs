@@ -292,6 +292,41 @@ async fn the_host_gets_its_metrics_and_can_drain_it() {
 }
 
 #[tokio::test]
+async fn a_deadline_ends_a_call_and_a_stream() {
+    let (_, connection) = mount(Config::default()).await;
+    for method in ["Solve", "SolveBatch"] {
+        let mut call = connection
+            .call_with(method, &[("grpc-timeout", "50m")])
+            .await;
+        assert_status(
+            &call.failure().await,
+            Code::DeadlineExceeded,
+            "DEADLINE_EXCEEDED",
+            "50ms",
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_call_whose_client_has_stopped_reading_gives_up_its_memory() {
+    let (channel, connection) = mount(Config::default().memory_budget(20 << 20)).await;
+    // The pool for work has room for one of these.
+    let table = pb::SolveRequest {
+        with_table: true,
+        ..request(grid(deadly(512, 512)))
+    };
+    let mut unread = connection.call("Solve").await;
+    unread.send(&table).end().started().await;
+    Client::new(channel).solve(table).await.unwrap();
+    assert_status(
+        &unread.failure().await,
+        Code::DeadlineExceeded,
+        "STALLED",
+        "memory_budget",
+    );
+}
+
+#[tokio::test]
 async fn a_panic_fails_its_call_alone() {
     let (channel, connection) = mount(Config::default()).await;
     for method in ["Solve", "SolveBatch", "SolveStack", "SolveLarge", "GetInfo"] {

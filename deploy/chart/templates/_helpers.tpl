@@ -77,10 +77,10 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{/* The server's dungeon_memory_bound_bytes, rounded up to MiB. docs/reference/server.md explains it. */}}
 {{- define "dungeon.memory" -}}
-{{- $callsKiB := mul .maxCalls (add .streamWindowKiB 256) -}}
+{{- $callsKiB := mul .maxCalls (add .streamWindowKiB 384) -}}
 {{- $connectionsKiB := mul .maxConnections 304 -}}
 {{- $threadsMiB := mul (include "dungeon.threads" .) 16 -}}
-{{- add 64 .memoryBudgetMiB $threadsMiB (div (add $callsKiB $connectionsKiB 1023) 1024) }}Mi
+{{- add 64 .memoryBudgetMiB (div (add .memoryBudgetMiB 3) 4) $threadsMiB (div (add $callsKiB $connectionsKiB 1023) 1024) }}Mi
 {{- end }}
 
 {{/*

@@ -92,7 +92,7 @@ pub fn install(format: LogFormat, queue: &Arc<LogQueue>) -> Result<(), String> {
         .log_internal_errors(false);
     match format {
         LogFormat::Text => log.init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
     }
     panic::set_hook(Box::new(|panic| {
         let trace =

@@ -1,18 +1,23 @@
 //! Prometheus metrics for calls and connections. The `grpc_` names follow gRFC A66.
 
-use std::{array, sync::OnceLock, time::Duration};
+use std::{
+    ptr,
+    sync::{Arc, OnceLock},
+};
 
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
     Result,
 };
-use strum::{VariantArray, VariantNames};
+use strum::VariantNames;
 use tonic::Code;
 
+use super::{Cause, Outcome};
 use crate::{
+    pool::Slots,
     reason::Reason,
-    server::{method::Method, transport::Cause},
-    service, solver,
+    service::{self, Call, Method},
+    solver,
     wire::grpc,
 };
 
@@ -29,28 +34,37 @@ const REFUSALS: [Reason; 3] = [
     Reason::LimitExceeded,
 ];
 
-const METHODS: usize = Method::VARIANTS.len();
-
 pub struct Metrics {
     pub registry: Registry,
     pub transport_errors: IntCounterVec,
     refusals: IntCounterVec,
-    started: [IntCounter; METHODS],
-    /// A call's duration, and the sizes of what it received and sent.
-    ended: [HistogramVec; 3],
-    /// Their series for each method's `OK`, kept since finding one costs more than using it.
-    ended_ok: [OnceLock<[Histogram; 3]>; METHODS],
+    ended: Ended<HistogramVec>,
+    methods: Vec<MethodSeries>,
+}
+
+/// What is measured of each call that ends.
+struct Ended<H> {
+    duration: H,
+    received: H,
+    sent: H,
+}
+
+/// A method's usual series, which are kept since finding one costs more than using it.
+struct MethodSeries {
+    method: &'static Method,
+    started: IntCounter,
+    ended_ok: OnceLock<Ended<Histogram>>,
 }
 
 impl Metrics {
-    pub fn new() -> Result<Self> {
+    pub fn new(methods: &'static [Method]) -> Result<Self> {
         let registry = Registry::new();
         // A series must exist at zero for its first increase to show in a rate.
         let counters = |name, help, label, values: &[&str]| {
             let counters = IntCounterVec::new(Opts::new(name, help), &[label])?;
-            values
-                .iter()
-                .for_each(|value| drop(counters.with_label_values(&[value])));
+            for value in values {
+                counters.with_label_values(&[value]);
+            }
             registry
                 .register(Box::new(counters.clone()))
                 .map(|()| counters)
@@ -63,28 +77,42 @@ impl Metrics {
                 .register(Box::new(histogram.clone()))
                 .map(|()| histogram)
         };
+
         let mut sizes = vec![0.0, 1024.0, 2048.0];
         sizes.extend(prometheus::exponential_buckets(4096.0, 4.0, 11)?);
-        let ended = [
-            histogram(
+        let ended = Ended {
+            duration: histogram(
                 "duration_seconds",
                 "Time from headers to status.",
                 &DURATION_BUCKETS,
             )?,
-            histogram(
+            received: histogram(
                 "rcvd_total_compressed_message_size_bytes",
                 "Bytes received.",
                 &sizes,
             )?,
-            histogram(
+            sent: histogram(
                 "sent_total_compressed_message_size_bytes",
                 "Bytes sent.",
                 &sizes,
             )?,
-        ];
-        let (name, methods) = ("grpc_server_call_started_total", Method::VARIANTS);
-        let started = counters(name, "Calls begun.", "grpc_method", &[])?;
-        let started = array::from_fn(|at| started.with_label_values(&[methods[at].name()]));
+        };
+        let started = counters(
+            "grpc_server_call_started_total",
+            "Calls begun.",
+            "grpc_method",
+            &[],
+        )?;
+        let series = |method: &'static Method| MethodSeries {
+            method,
+            started: started.with_label_values(&[method.name()]),
+            ended_ok: OnceLock::new(),
+        };
+        let methods = methods
+            .iter()
+            .chain([Method::unknown()])
+            .map(series)
+            .collect();
         let reasons = REFUSALS.map(Reason::as_str);
         let refusals = counters(
             "dungeon_refusals_total",
@@ -92,10 +120,9 @@ impl Metrics {
             "reason",
             &reasons,
         )?;
-        let help = "Failures outside any call.";
         let transport_errors = counters(
             "dungeon_transport_errors_total",
-            help,
+            "Failures outside any call.",
             "cause",
             Cause::VARIANTS,
         )?;
@@ -114,14 +141,12 @@ impl Metrics {
             prometheus::process_collector::ProcessCollector::for_self(),
         ))?;
 
-        let ended_ok = Default::default();
         Ok(Self {
             registry,
             transport_errors,
             refusals,
-            started,
             ended,
-            ended_ok,
+            methods,
         })
     }
 
@@ -131,39 +156,50 @@ impl Metrics {
             .expect("the names are distinct");
     }
 
-    pub fn call_started(&self, method: Method) {
-        self.started[method as usize].inc();
+    /// Reports how many slots there are for `what`, and how many are in use.
+    pub fn watch_slots(&self, what: &str, slots: Arc<Slots>) {
+        let capacity = slots.capacity;
+        let help = format!("The limit --max-{what}.");
+        self.gauge(&format!("dungeon_max_{what}"), &help, move || capacity);
+        let help = format!("Open {what} that count against --max-{what}.");
+        self.gauge(&format!("dungeon_open_{what}"), &help, move || slots.used());
     }
 
-    pub fn call_finished(
-        &self,
-        method: Method,
-        code: Code,
-        reason: Option<&str>,
-        time: Duration,
-        [received, sent]: [u64; 2],
-    ) {
+    pub fn call_started(&self, method: &Method) {
+        self.series_of(method).started.inc();
+    }
+
+    pub(super) fn call_finished(&self, call: &Call, outcome: &Outcome) {
         let find = || {
-            let labels = [method.name(), &grpc::code_name(code)];
-            self.ended
-                .each_ref()
-                .map(|histogram| histogram.with_label_values(&labels))
+            let labels = [call.method.name(), &grpc::code_name(outcome.code)];
+            Ended {
+                duration: self.ended.duration.with_label_values(&labels),
+                received: self.ended.received.with_label_values(&labels),
+                sent: self.ended.sent.with_label_values(&labels),
+            }
         };
-        let series = match code {
-            Code::Ok => self.ended_ok[method as usize].get_or_init(find),
+        let ended = match outcome.code {
+            Code::Ok => self.series_of(call.method).ended_ok.get_or_init(find),
             _ => &find(),
         };
-        for (series, value) in series
-            .iter()
-            .zip([time.as_secs_f64(), received as f64, sent as f64])
+        ended.duration.observe(outcome.elapsed.as_secs_f64());
+        ended
+            .received
+            .observe(call.usage.received_bytes.get() as f64);
+        ended.sent.observe(call.usage.reply_bytes.get() as f64);
+
+        if let Some(reason) = &outcome.reason
+            && REFUSALS.iter().any(|refusal| refusal.as_str() == reason)
         {
-            series.observe(value);
+            self.refusals.with_label_values(&[reason]).inc();
         }
-        if let Some(refusal) = REFUSALS
+    }
+
+    fn series_of(&self, method: &Method) -> &MethodSeries {
+        let found = self
+            .methods
             .iter()
-            .find(|refusal| Some(refusal.as_str()) == reason)
-        {
-            self.refusals.with_label_values(&[refusal.as_str()]).inc();
-        }
+            .find(|series| ptr::eq(series.method, method));
+        found.expect("every method has its series")
     }
 }

@@ -5,20 +5,23 @@ pub mod log_queue;
 pub mod logs;
 pub mod metrics;
 mod traces;
+mod transport;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use http::{HeaderMap, Request};
-use opentelemetry::{KeyValue, trace::Span as _};
+use opentelemetry::{TraceId, trace::Span as _};
 use opentelemetry_sdk::trace::{SdkTracer, Span};
-use tokio::time::Instant;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 use tracing::{Level, event, warn};
 
+pub use self::transport::{Cause, TransportError};
 use self::{logs::Throttle, metrics::Metrics};
-use super::{method::Method, transport::TransportError};
-use crate::{pool::Caller, service::Context, wire::grpc};
+use crate::{
+    service::{Call, Method},
+    wire::grpc,
+};
 
 pub struct Telemetry {
     pub metrics: Metrics,
@@ -30,165 +33,124 @@ pub struct Telemetry {
     transport_logs: Throttle,
 }
 
-/// What is remembered of a call until it ends.
+/// What is remembered of a call's headers until it ends.
 pub struct Record {
-    pub method: Method,
-    pub started: Instant,
-    pub context: Arc<Context>,
-    /// How long its task waited for its first turn.
-    pub scheduling: Duration,
     request_id: Option<String>,
-    trace_id: Option<opentelemetry::TraceId>,
+    trace_id: Option<TraceId>,
     span: Option<Box<Span>>,
 }
 
+/// How a call ended.
+struct Outcome {
+    code: Code,
+    reason: Option<String>,
+    message: Option<String>,
+    elapsed: Duration,
+}
+
+impl Outcome {
+    fn of(call: &Call, trailers: &HeaderMap) -> Self {
+        let mut outcome = Self {
+            code: Code::Ok,
+            reason: None,
+            message: None,
+            elapsed: call.started.elapsed(),
+        };
+        if !grpc::is_ok(trailers)
+            && let Some(status) = Status::from_header_map(trailers)
+        {
+            outcome.code = status.code();
+            outcome.reason = status.get_details_error_info().map(|info| info.reason);
+            // Only our own errors have a reason. Others, such as reflection's, may quote the caller.
+            outcome.message = Some(match outcome.reason {
+                Some(_) => status.message().to_owned(),
+                None => grpc::loggable(status.message().as_bytes()),
+            });
+        }
+        outcome
+    }
+}
+
 impl Telemetry {
-    pub fn new(tracer: Option<SdkTracer>, slow_call: Duration) -> Self {
-        let metrics = Metrics::new().expect("the names are valid");
-        let [call_logs, transport_logs] = [20, 5].map(Throttle::per_second);
+    pub fn new(methods: &'static [Method], tracer: Option<SdkTracer>, slow_call: Duration) -> Self {
         Self {
-            metrics,
+            metrics: Metrics::new(methods).expect("the names are valid"),
             tracer,
             slow_call,
-            call_logs,
-            transport_logs,
+            call_logs: Throttle::per_second(20),
+            transport_logs: Throttle::per_second(5),
         }
     }
 
-    pub fn start<B>(&self, request: &Request<B>, context: Arc<Context>) -> Record {
-        let (method, headers) = (Method::at(request.uri().path()), request.headers());
+    pub fn start<B>(&self, method: &'static Method, request: &Request<B>) -> Record {
         self.metrics.call_started(method);
-        let parent = traces::parent(headers);
+        let parent = traces::parent(request.headers());
         let span = self
             .tracer
             .as_ref()
-            .map(|it| traces::start(it, method, request, &parent));
+            .map(|tracer| Box::new(traces::start(tracer, method, request, &parent)));
         let trace_id = match &span {
             Some(span) => Some(span.span_context().trace_id()),
             None => traces::trace_id(&parent),
         };
         Record {
-            method,
-            started: Instant::now(),
-            context,
-            scheduling: Duration::ZERO,
-            request_id: grpc::request_id(headers),
+            request_id: grpc::request_id(request.headers()),
             trace_id,
-            span: span.map(Box::new),
+            span,
         }
     }
 
-    pub fn finish(&self, record: &mut Record, trailers: &HeaderMap, reply_bytes: u64) {
-        let Record {
-            method,
-            ref context,
-            ..
-        } = *record;
-        let Caller {
-            name: caller,
-            peer,
-            user_agent,
-            forwarded_for,
-        } = &context.activity.caller;
-        let (elapsed, usage) = (record.started.elapsed(), &context.usage);
-        let succeeded = trailers
-            .get(Status::GRPC_STATUS)
-            .is_some_and(|code| code == "0");
-        let failure = if succeeded {
-            None
-        } else {
-            Status::from_header_map(trailers)
-        };
-        let code = failure.as_ref().map_or(Code::Ok, Status::code);
-        let info = failure.as_ref().and_then(Status::get_details_error_info);
-        let reason = info.as_ref().map(|info| &*info.reason);
-        let sizes = [usage.received_bytes.get(), reply_bytes];
-        self.metrics
-            .call_finished(method, code, reason, elapsed, sizes);
-
-        let [request_bytes, grids, cells, failed_items] = [
-            &usage.request_bytes,
-            &usage.grids,
-            &usage.cells,
-            &usage.failed_items,
-        ]
-        .map(|it| it.get());
-        let wait_us = || (record.scheduling + context.activity.time_queued()).as_micros() as u64;
-        let solve_us = usage.solve_nanos.get() / 1000;
-        if let Some(mut span) = record.span.take() {
-            let texts = [
-                (
-                    "network.peer.address",
-                    peer.map(|peer| peer.ip().to_string()),
-                ),
-                ("user_agent.original", user_agent.clone()),
-                ("dungeon.caller", caller.as_deref().map(str::to_owned)),
-                ("dungeon.reason", reason.map(str::to_owned)),
-            ];
-            let numbers = [
-                ("dungeon.request_bytes", request_bytes),
-                ("dungeon.reply_bytes", reply_bytes),
-                ("dungeon.grids", grids),
-                ("dungeon.cells", cells),
-                ("dungeon.failed_items", failed_items),
-                ("dungeon.wait_us", wait_us()),
-                ("dungeon.solve_us", solve_us),
-            ];
-            let port = peer.map(|peer| ("network.peer.port", peer.port().into()));
-            span.set_attributes(
-                texts
-                    .into_iter()
-                    .flat_map(|(key, it)| Some(KeyValue::new(key, it?))),
-            );
-            let numbers = numbers.into_iter().chain(port);
-            span.set_attributes(numbers.map(|(key, it)| KeyValue::new(key, it as i64)));
-            traces::finish(*span, code);
+    pub fn finish(&self, call: &Call, mut record: Record, trailers: &HeaderMap) {
+        let outcome = Outcome::of(call, trailers);
+        self.metrics.call_finished(call, &outcome);
+        if let Some(span) = record.span.take() {
+            traces::finish(*span, call, &outcome);
         }
 
-        // Only our own errors have a reason. Others, such as reflection's, may quote the caller.
-        let message = |status: &Status| match reason {
-            Some(_) => status.message().to_owned(),
-            None => grpc::loggable(status.message().as_bytes()),
-        };
+        let usage = &call.usage;
+        let caller = &call.activity.caller;
+        // An event's level must be a constant.
         macro_rules! log {
             ($level:expr) => {
                 event!(
                     $level,
-                    method = method.name(),
-                    status = grpc::code_name(code),
-                    reason,
-                    error = failure.as_ref().map(message),
-                    elapsed_us = elapsed.as_micros() as u64,
-                    wait_us = wait_us(),
-                    solve_us,
-                    request_bytes,
-                    reply_bytes,
-                    grids,
-                    cells,
-                    failed_items,
-                    peer = peer.map(display),
-                    caller = caller.as_deref(),
-                    forwarded_for,
-                    user_agent,
+                    method = call.method.name(),
+                    status = grpc::code_name(outcome.code),
+                    reason = outcome.reason,
+                    error = outcome.message,
+                    elapsed_us = outcome.elapsed.as_micros() as u64,
+                    wait_us = call.time_waited().as_micros() as u64,
+                    solve_us = call.time_solving().as_micros() as u64,
+                    request_bytes = usage.request_bytes.get(),
+                    reply_bytes = usage.reply_bytes.get(),
+                    grids = usage.grids.get(),
+                    cells = usage.cells.get(),
+                    failed_items = usage.failed_items.get(),
+                    peer = caller.peer.map(display),
+                    caller = caller.name.as_deref(),
+                    forwarded_for = caller.forwarded_for,
+                    user_agent = caller.user_agent,
                     trace_id = record.trace_id.map(display),
                     request_id = record.request_id,
                     "call finished"
                 )
             };
         }
-        // A stream may be open for long without being slow, so only the server's part counts.
-        let is_open_ended = method == Method::SolveBatch || method.is_long_lived();
-        let time = if is_open_ended {
-            Duration::from_micros(wait_us() + solve_us)
-        } else {
-            elapsed
-        };
-        let is_slow = time > self.slow_call;
-        if (!succeeded || failed_items > 0 || is_slow) && self.call_logs.admits() {
+        if self.is_notable(call, &outcome) && self.call_logs.admits() {
             log!(Level::INFO);
         } else {
             log!(Level::DEBUG);
         }
+    }
+
+    fn is_notable(&self, call: &Call, outcome: &Outcome) -> bool {
+        // A stream may be open for long without being slow, so only the server's part counts.
+        let time = if call.method.streams_replies {
+            call.time_waited() + call.time_solving()
+        } else {
+            outcome.elapsed
+        };
+        outcome.code != Code::Ok || call.usage.failed_items.get() > 0 || time > self.slow_call
     }
 
     pub fn transport_error(&self, error: TransportError, peer: Option<SocketAddr>) {

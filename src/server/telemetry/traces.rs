@@ -14,7 +14,11 @@ use opentelemetry_sdk::{
 };
 use tonic::Code;
 
-use crate::{server::method::Method, wire::grpc};
+use super::Outcome;
+use crate::{
+    service::{Call, Method},
+    wire::grpc,
+};
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
@@ -54,12 +58,12 @@ pub fn trace_id(context: &Context) -> Option<TraceId> {
 
 pub fn start<B>(
     tracer: &SdkTracer,
-    method: Method,
+    method: &'static Method,
     request: &Request<B>,
     parent: &Context,
 ) -> Span {
     let mut attributes = vec![KeyValue::new("rpc.system.name", "grpc")];
-    let (name, method) = if method == Method::Unknown {
+    let (name, method) = if method.is_unknown() {
         let original = grpc::loggable(request.uri().path().trim_start_matches('/').as_bytes());
         attributes.push(KeyValue::new("rpc.method_original", original));
         ("grpc", "_OTHER")
@@ -72,7 +76,32 @@ pub fn start<B>(
         .start_with_context(tracer, parent)
 }
 
-pub fn finish(mut span: Span, code: Code) {
+pub(super) fn finish(mut span: Span, call: &Call, outcome: &Outcome) {
+    let caller = &call.activity.caller;
+    if let Some(peer) = caller.peer {
+        span.set_attribute(KeyValue::new("network.peer.address", peer.ip().to_string()));
+        span.set_attribute(KeyValue::new("network.peer.port", i64::from(peer.port())));
+    }
+    for (key, text) in [
+        ("user_agent.original", caller.user_agent.as_deref()),
+        ("dungeon.caller", caller.name.as_deref()),
+        ("dungeon.reason", outcome.reason.as_deref()),
+    ] {
+        span.set_attributes(text.map(|text| KeyValue::new(key, text.to_owned())));
+    }
+    for (key, number) in [
+        ("dungeon.request_bytes", call.usage.request_bytes.get()),
+        ("dungeon.reply_bytes", call.usage.reply_bytes.get()),
+        ("dungeon.grids", call.usage.grids.get()),
+        ("dungeon.cells", call.usage.cells.get()),
+        ("dungeon.failed_items", call.usage.failed_items.get()),
+        ("dungeon.wait_us", call.time_waited().as_micros() as u64),
+        ("dungeon.solve_us", call.time_solving().as_micros() as u64),
+    ] {
+        span.set_attribute(KeyValue::new(key, number as i64));
+    }
+
+    let code = outcome.code;
     span.set_attribute(KeyValue::new(
         "rpc.response.status_code",
         grpc::code_name(code),

@@ -1,68 +1,98 @@
-//! Encodes replies, and makes response bodies of them.
-//!
-//! tonic's `EncodeBody` would keep a buffer as large as the largest reply until the call ends.
+//! Encodes replies, and sends them at the pace of their client.
 
+mod backlog;
+mod sender;
 mod writer;
 
-use std::{convert::Infallible, future::ready, panic::AssertUnwindSafe};
+use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
-use http::Response;
+use futures_util::stream;
+use http::{HeaderMap, Response};
 use http_body::Frame;
-use http_body_util::StreamBody;
+use http_body_util::{BodyExt, StreamBody};
 use tonic::body::Body;
-use tracing::Span;
 
 pub use self::writer::{FRAMING_BYTES, Writer};
-use super::budget::Permit;
-use crate::wire::{Error, Result, grpc};
+use super::{Call, budget::Permit, deadline::Deadline};
+use crate::wire::{
+    Error,
+    grpc::{self, Prefix},
+};
 
-/// The bytes keep as much of `permit` as they take, until the host has sent and dropped them.
+/// A reply this short takes no more memory in the host than its headers do.
+const SHORT_BYTES: usize = 512;
+
+/// The bytes keep as much of `permit` as they take, until they are dropped.
 pub fn encode(message: &impl prost::Message, permit: Permit) -> Bytes {
     permit.attach(grpc::encode(message).into())
 }
 
-pub enum Reply {
-    /// The one message of the reply, behind its prefix. The status is `OK`.
-    Message(Bytes),
-    /// Messages, and then the status.
-    Stream(Body),
-}
-
-impl Reply {
-    pub fn into_response(self) -> Response<Body> {
-        grpc::response(match self {
-            Self::Message(message) => {
-                let frames = [Frame::data(message), Frame::trailers(grpc::ok_trailers())];
-                Body::new(StreamBody::new(stream::iter(
-                    frames.map(Ok::<_, Infallible>),
-                )))
-            }
-            Self::Stream(body) => body,
-        })
+/// Turns the generated server's response into the one that the host sends.
+pub async fn send(
+    call: &Arc<Call>,
+    deadline: Deadline,
+    response: Response<Body>,
+) -> Response<Body> {
+    let (head, mut body) = response.into_parts();
+    if head.headers.contains_key(tonic::Status::GRPC_STATUS) {
+        if let Some(failure) = call.request_failure.get() {
+            return call.refuse(failure.clone());
+        }
+        call.finish(&head.headers);
+        return grpc::response_with(head.headers, Body::empty());
     }
+    let mut first = None;
+    if !call.method.streams_replies {
+        // tonic has the one message ready.
+        match next_part(call, &mut body).await {
+            Part::Message(message) if message.len() <= SHORT_BYTES => {
+                return grpc::response_with(head.headers, short(call, message));
+            }
+            part => first = Some(part),
+        }
+    }
+    grpc::response_with(
+        head.headers,
+        sender::spawn(call.clone(), deadline, first, body),
+    )
 }
 
-/// Sends messages up to the end of the stream or its first error, and then the status.
-pub fn stream(messages: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Reply {
-    let frames = AssertUnwindSafe(messages).catch_unwind().map(|message| {
-        let message = message.unwrap_or(Err(Error::Panic));
-        message.map_or_else(
-            |error| Frame::trailers(grpc::trailers(error.into())),
-            Frame::data,
-        )
-    });
-    let ok = stream::once(ready(Frame::trailers(grpc::ok_trailers())));
-    let (mut frames, span) = (Some(frames.chain(ok).boxed()), Span::current());
-    Reply::Stream(Body::new(StreamBody::new(stream::poll_fn(
-        move |context| {
-            let Some(rest) = &mut frames else {
-                return None.into();
-            };
-            let frame = std::task::ready!(span.in_scope(|| rest.poll_next_unpin(context)));
-            frames.take_if(|_| frame.as_ref().is_none_or(Frame::is_trailers));
-            frame.map(Ok::<_, Infallible>).into()
-        },
-    ))))
+fn short(call: &Call, message: Bytes) -> Body {
+    let trailers = grpc::ok_trailers();
+    call.finish(&trailers);
+    let frames = [Frame::data(message), Frame::trailers(trailers)];
+    Body::new(StreamBody::new(stream::iter(
+        frames.map(Ok::<_, Infallible>),
+    )))
+}
+
+enum Part {
+    /// One message or more, each behind its prefix.
+    Message(Bytes),
+    Status(HeaderMap),
+}
+
+async fn next_part(call: &Call, body: &mut Body) -> Part {
+    let status = match body.frame().await.map(|frame| frame.map(Frame::into_data)) {
+        Some(Ok(Ok(frame))) => {
+            let message = call.bypass.reply_from_tonic(frame);
+            call.usage
+                .reply_bytes
+                .add(message.len().saturating_sub(Prefix::BYTES));
+            return Part::Message(message);
+        }
+        Some(Ok(Err(frame))) => {
+            let trailers = frame.into_trailers().unwrap_or_default();
+            match call.request_failure.get() {
+                // tonic-reflection ends a call OK when its request fails.
+                Some(failure) if grpc::is_ok(&trailers) => call.status(failure),
+                _ => return Part::Status(trailers),
+            }
+        }
+        Some(Err(status)) => status,
+        // A body that ends without trailers may have been cut short.
+        None => call.status(&Error::Panic),
+    };
+    Part::Status(grpc::trailers(status))
 }

@@ -236,7 +236,7 @@ mod tests {
         let rng = &mut Rng::with_seed(1);
         let (mut batch, mut results) = (Writer::with_capacity(0), Vec::new());
         for _ in 0..300 {
-            let (solution, error) = (solution(rng), pb::ItemError::from(Error::Panic));
+            let (solution, error) = (solution(rng), Error::Panic.to_item_error(false));
             let (index, id) = (number(rng, 62) as u64, "é".repeat(rng.usize(..70)));
             let outcome = if rng.u8(..10) > 0 {
                 Ok(&solution)

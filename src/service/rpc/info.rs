@@ -7,7 +7,7 @@ use crate::{
     wire::{Limits, Result, decode, grpc, pb},
 };
 
-pub fn call(limits: Limits, message: &[u8]) -> Result<Bytes> {
+pub fn answer(limits: Limits, message: &[u8]) -> Result<Bytes> {
     decode::info_request(message)?;
     let (version, kernel) = (
         env!("CARGO_PKG_VERSION").into(),

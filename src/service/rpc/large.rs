@@ -7,28 +7,24 @@ use bytes::Bytes;
 use super::solve;
 use crate::{
     reason::Reason,
-    service::{Context, Reader, budget::Permit, reply, workers::Cancel},
+    service::{Call, budget::Permit, codec::Messages, reply, workers::Cancel},
     solver::{GridError, Sweep},
     wire::{Error, Result, decode::BandRequest, pb},
 };
 
-pub async fn call(context: &Arc<Context>, mut reader: Reader) -> Result<Bytes> {
-    reader.is_stream = true;
-    let first = reader.next().await?.ok_or(GridError::Empty)?;
-    let (mut upload, mut message) = (
-        Upload::start(context, first.clone(), reader.gzip).await?,
-        Some(first),
-    );
-
+pub async fn answer(call: &Arc<Call>, mut bands: Messages) -> Result<Bytes> {
+    let first = bands.next().await?.ok_or(GridError::Empty)?;
+    let mut upload = Upload::start(call, first.clone()).await?;
+    let mut message = Some(first);
     while let Some(band) = message {
-        let feeding = context.run(band.len(), move |_, cancel| {
+        let feeding = call.run(band.len(), move |_, cancel| {
             upload.bands += 1;
             let fed = BandRequest::decode(&band).and_then(|band| upload.feed(&band, cancel));
             fed.map_err(|error| error.within("band", upload.bands))?;
             Ok(upload)
         });
         upload = feeding.await?;
-        message = reader.next().await?;
+        message = bands.next().await?;
     }
 
     let Upload {
@@ -45,7 +41,7 @@ pub async fn call(context: &Arc<Context>, mut reader: Reader) -> Result<Bytes> {
         moves: route.moves().to_owned(),
         health: vec![],
     });
-    context.solved(1, rows.saturating_mul(cols));
+    call.solved(1, rows.saturating_mul(cols));
     let solution = pb::Solution {
         min_health,
         route,
@@ -69,9 +65,9 @@ struct Upload {
 }
 
 impl Upload {
-    async fn start(context: &Arc<Context>, first: Bytes, is_compressed: bool) -> Result<Self> {
+    async fn start(call: &Arc<Call>, first: Bytes) -> Result<Self> {
         let first_bytes = first.len();
-        let reading = context.run(first.len() / 4, move |_, _| {
+        let reading = call.run(first.len() / 4, move |_, _| {
             let request = BandRequest::decode(&first).map_err(|error| error.within("band", 1))?;
             let cols = request
                 .band
@@ -82,12 +78,12 @@ impl Upload {
         });
         let (rows, cols, with_route) = reading.await?;
         let sweep = Sweep::new(rows, cols, with_route)?;
-        context.limits.check_grid(rows, cols, with_route, false)?;
+        call.limits.check_grid(rows, cols, with_route, false)?;
         let needed = Sweep::memory(rows, cols, with_route);
-        let starting =
-            context
-                .budget
-                .start_upload(needed, first_bytes, is_compressed, &context.activity);
+        let is_compressed = call.usage.compressed_messages.get() > 0;
+        let starting = call
+            .budget
+            .start_upload(needed, first_bytes, is_compressed, &call.activity);
         let permit = starting.await?;
         Ok(Self {
             sweep,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::{
     service::{
-        Context,
+        Call,
         budget::{Class, Permit},
         reply::{FRAMING_BYTES, Writer},
         workers::Cancel,
@@ -19,15 +19,15 @@ use crate::{
     },
 };
 
-pub async fn call(context: &Arc<Context>, message: Bytes) -> Result<Bytes> {
+pub async fn answer(call: &Arc<Call>, message: Bytes) -> Result<Bytes> {
     let mut permit = None;
     loop {
         let request = message.clone();
-        let solving = move |context: &_, cancel: &_| attempt(context, &request, permit, cancel);
-        match context.run(message.len(), solving).await? {
+        let solving = move |call: &_, cancel: &_| attempt(call, &request, permit, cancel);
+        match call.run(message.len(), solving).await? {
             Attempt::Answered(reply) => return Ok(reply),
             Attempt::Needs(class, bytes) => {
-                permit = Some(context.acquire(class, bytes).await?);
+                permit = Some(call.acquire(class, bytes).await?);
             }
         }
     }
@@ -41,24 +41,24 @@ enum Attempt {
 }
 
 fn attempt(
-    context: &Context,
+    call: &Call,
     message: &[u8],
     permit: Option<Permit>,
     cancel: &Cancel,
 ) -> Result<Attempt> {
-    let problem = Item::solve_request(message)?.problem(&context.limits)?;
+    let problem = Item::solve_request(message)?.problem(&call.limits)?;
     let reply_bytes = reply_bytes(&problem);
     let (class, needed) = (
         Class::of_work(reply_bytes),
         working_bytes(&problem) + reply_bytes,
     );
-    let permit = permit.or_else(|| context.try_acquire(class, needed));
+    let permit = permit.or_else(|| call.try_acquire(class, needed));
     let Some(permit) = permit else {
         return Ok(Attempt::Needs(class, needed));
     };
     let mut reply = Writer::with_capacity(reply_bytes);
     reply.solve_response(&solution(&problem, &mut Vec::new(), cancel)?);
-    context.solved(1, problem.rows * problem.cols);
+    call.solved(1, problem.rows * problem.cols);
     Ok(Attempt::Answered(reply.finish(permit)))
 }
 

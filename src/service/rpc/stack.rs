@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::{
-    service::{Context, Reader, budget::Class, reply, workers::Cancel},
+    service::{Call, budget::Class, reply, workers::Cancel},
     solver::{self, Grid},
     wire::{
         Result,
@@ -20,20 +20,19 @@ const BYTES_PER_ANSWER: usize = 3 * size_of::<i64>();
 /// How many grids of mixed shapes are sorted into lanes at a time.
 const WINDOW: usize = 512;
 
-pub async fn call(context: &Arc<Context>, reader: Reader) -> Result<Bytes> {
-    let message = reader.only().await?;
+pub async fn answer(call: &Arc<Call>, message: Bytes) -> Result<Bytes> {
     let unchecked = message.clone();
     // Checking a message is several times quicker than solving it.
-    let checking = context.run(message.len() / 4, move |context, _| {
-        StackRequest::decode(&unchecked)?.plan(&context.limits)
+    let checking = call.run(message.len() / 4, move |call, _| {
+        StackRequest::decode(&unchecked)?.plan(&call.limits)
     });
     let plan = checking.await?;
 
     // The moves are held twice: as they are found, and encoded.
     let reply_bytes = plan.grids * BYTES_PER_ANSWER + 2 * plan.moves;
     let needed = plan.working_bytes + window_bytes(plan) + reply_bytes;
-    let permit = context.acquire(Class::of_work(reply_bytes), needed).await?;
-    let solving = context.run(message.len().max(reply_bytes), move |_, cancel| {
+    let permit = call.acquire(Class::of_work(reply_bytes), needed).await?;
+    let solving = call.run(message.len().max(reply_bytes), move |_, cancel| {
         Ok(reply::encode(
             &solve(&StackRequest::decode(&message)?, plan, cancel)?,
             permit,
@@ -41,7 +40,7 @@ pub async fn call(context: &Arc<Context>, reader: Reader) -> Result<Bytes> {
     });
     solving
         .await
-        .inspect(|_| context.solved(plan.grids, plan.cells))
+        .inspect(|_| call.solved(plan.grids, plan.cells))
 }
 
 /// What a window of grids holds while it is solved, with the moves of its routes.

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use tokio::{io::AsyncReadExt, net::TcpStream};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 use tokio_rustls::{
     TlsConnector,
     rustls::{
@@ -142,6 +145,7 @@ async fn second_handshake(
         let name = "localhost".try_into().unwrap();
         let mut stream = connector.connect(name, socket).await.unwrap();
         // Any session tickets come before the server's first byte of HTTP/2.
+        stream.write_all(crate::connections::PREFACE).await.unwrap();
         stream.read_u8().await.unwrap();
         stream.get_ref().1.handshake_kind().unwrap()
     };

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::presolved::Presolved;
 use crate::{
     service::{
-        Context,
+        Call,
         budget::{Class, UNMETERED_BYTES},
         rpc::solve,
     },
@@ -47,7 +47,7 @@ impl Chunk {
 /// An item's id, and what it asks for or why that is refused.
 pub type Checked<'a> = (&'a str, Result<Problem<'a>, Box<Error>>);
 
-pub fn cut_into_chunks(context: &Context, message: &Bytes, first_index: u64) -> Result<Vec<Chunk>> {
+pub fn cut_into_chunks(call: &Call, message: &Bytes, first_index: u64) -> Result<Vec<Chunk>> {
     let mut chunks = Vec::new();
     let mut chunk = Chunk {
         first_index,
@@ -56,10 +56,10 @@ pub fn cut_into_chunks(context: &Context, message: &Bytes, first_index: u64) -> 
     let (mut items, mut count, mut start) = (BatchItems::new(message), 0, 0);
     while let Some(item) = items.next_item()? {
         count += 1;
-        Limit::ItemsPerMessage.check(count, context.limits.max_items_per_message)?;
+        Limit::ItemsPerMessage.check(count, call.limits.max_items_per_message)?;
         chunk.items += 1;
-        chunk.reply_bytes += echoed_id(&item, &context.limits).len();
-        match problem(context, &item) {
+        chunk.reply_bytes += echoed_id(&item, &call.limits).len();
+        match problem(call, &item) {
             Ok(problem) => {
                 chunk.working_bytes = chunk.working_bytes.max(solve::working_bytes(&problem));
                 chunk.reply_bytes += solve::reply_bytes(&problem);
@@ -100,16 +100,16 @@ pub fn cut_into_chunks(context: &Context, message: &Bytes, first_index: u64) -> 
     Ok(chunks)
 }
 
-pub fn check_items<'a>(context: &Context, chunk: &'a Chunk) -> Result<Vec<Checked<'a>>> {
+pub fn check_items<'a>(call: &Call, chunk: &'a Chunk) -> Result<Vec<Checked<'a>>> {
     let (mut items, mut checked) = (
         BatchItems::new(&chunk.encoded),
         Vec::with_capacity(chunk.items),
     );
     while let Some(item) = items.next_item()? {
-        let id = echoed_id(&item, &context.limits);
-        match problem(context, &item) {
+        let id = echoed_id(&item, &call.limits);
+        match problem(call, &item) {
             Ok(problem) => checked.push((id, Ok(problem))),
-            Err(error) => checked.push((id, Err(Box::new(context.worded(error))))),
+            Err(error) => checked.push((id, Err(Box::new(error)))),
         }
     }
     Ok(checked)
@@ -117,10 +117,10 @@ pub fn check_items<'a>(context: &Context, chunk: &'a Chunk) -> Result<Vec<Checke
 
 /// Checks an item as `Solve` would, so that one too big for the budget also fails alone.
 #[inline(always)]
-fn problem<'a>(context: &Context, item: &Item<'a>) -> Result<Problem<'a>> {
-    let problem = item.problem(&context.limits)?;
+fn problem<'a>(call: &Call, item: &Item<'a>) -> Result<Problem<'a>> {
+    let problem = item.problem(&call.limits)?;
     let needed = solve::working_bytes(&problem) + solve::reply_bytes(&problem);
-    context.budget.check(Class::Work, needed)?;
+    call.budget.check(Class::Work, needed)?;
     Ok(problem)
 }
 

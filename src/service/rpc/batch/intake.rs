@@ -7,8 +7,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::chunk::{Chunk, cut_into_chunks};
 use crate::{
     service::{
-        Context, Reader,
+        Call,
         budget::{Class, Permit, UNMETERED_BYTES},
+        codec::Messages,
     },
     wire::Result,
 };
@@ -20,8 +21,8 @@ pub struct Permits {
 }
 
 pub struct Intake {
-    context: Arc<Context>,
-    reader: Reader,
+    call: Arc<Call>,
+    messages: Messages,
     /// The bytes of results that may be under way. It keeps a stream that is read slowly from taking
     /// the memory that all calls work in.
     quota: Arc<Semaphore>,
@@ -35,16 +36,15 @@ pub struct Intake {
 }
 
 impl Intake {
-    pub fn new(context: Arc<Context>, mut reader: Reader) -> Self {
-        (reader.is_stream, reader.may_idle) = (true, true);
-        let quota_bytes = (context.budget.largest(Class::Work) / 8).min(1 << 28);
-        let (quota, chunks) = (Arc::new(Semaphore::new(quota_bytes)), Default::default());
+    pub fn new(call: Arc<Call>, messages: Messages) -> Self {
+        let quota_bytes = (call.budget.largest(Class::Work) / 8).min(1 << 28);
+        let quota = Arc::new(Semaphore::new(quota_bytes));
         Self {
-            context,
-            reader,
+            call,
+            messages,
             quota,
             quota_bytes,
-            chunks,
+            chunks: Vec::new().into_iter(),
             is_small: false,
             items: 0,
         }
@@ -57,15 +57,15 @@ impl Intake {
                 let permits = self.acquire(&chunk).await?;
                 return Ok(Some(((chunk, permits), self)));
             }
-            let Some(message) = self.reader.next().await? else {
+            let Some(message) = self.messages.next().await? else {
                 return Ok(None);
             };
             let first_index = self.items;
             self.is_small = message.len() <= UNMETERED_BYTES;
             // Checking a message is several times quicker than solving it.
             let bytes = message.len() / 4;
-            let cutting = move |context: &_, _: &_| cut_into_chunks(context, &message, first_index);
-            self.chunks = self.context.run(bytes, cutting).await?.into_iter();
+            let cutting = move |call: &_, _: &_| cut_into_chunks(call, &message, first_index);
+            self.chunks = self.call.run(bytes, cutting).await?.into_iter();
         }
     }
 
@@ -74,16 +74,16 @@ impl Intake {
     async fn acquire(&mut self, chunk: &Chunk) -> Result<Permits> {
         let class = Class::of_work(chunk.reply_bytes);
         let needed = chunk.listed_bytes() + chunk.working_bytes + chunk.reply_bytes;
-        let needed = needed.min(self.context.budget.largest(class));
+        let needed = needed.min(self.call.budget.largest(class));
         if !self.is_small {
             let quota = self.take_quota(chunk.reply_bytes).await;
             let metered = needed.max(UNMETERED_BYTES + 1);
-            if let Some(work) = self.context.try_acquire(class, metered) {
+            if let Some(work) = self.call.try_acquire(class, metered) {
                 return Ok(Permits { work, quota });
             }
         }
         let quota = self.take_quota(self.quota_bytes).await;
-        let work = self.context.acquire(class, needed).await?;
+        let work = self.call.acquire(class, needed).await?;
         Ok(Permits { work, quota })
     }
 

@@ -21,36 +21,36 @@ use self::{
 };
 use super::solve;
 use crate::{
-    service::{Context, Reader, reply::Writer, workers::Cancel},
+    service::{Call, codec::Messages, reply::Writer, workers::Cancel},
     wire::{Error, Result, decode::Problem, pb},
 };
 
 /// The most chunks of one stream that are solved at once.
 const MAX_PARALLEL_CHUNKS: usize = 8;
 
-pub fn call(context: Arc<Context>, reader: Reader) -> impl Stream<Item = Result<Bytes>> {
+pub fn answer(call: Arc<Call>, messages: Messages) -> impl Stream<Item = Result<Bytes>> {
     // One more than can run, so that the next message is read meanwhile.
-    let in_flight = context.workers.threads.min(MAX_PARALLEL_CHUNKS) + 1;
-    let intake = Intake::new(context.clone(), reader);
+    let in_flight = call.workers.threads.min(MAX_PARALLEL_CHUNKS) + 1;
+    let intake = Intake::new(call.clone(), messages);
     stream::try_unfold(intake, Intake::next)
         // An error takes its turn like a chunk, so the items before it are answered.
-        .map(move |chunk| answer(context.clone(), chunk))
+        .map(move |chunk| answer_chunk(call.clone(), chunk))
         .buffered(in_flight)
         .map_ok(|(reply, _quota)| reply)
 }
 
 /// Gives the encoded reply, and the quota that it holds until the host takes it.
-async fn answer(
-    context: Arc<Context>,
+async fn answer_chunk(
+    call: Arc<Call>,
     chunk: Result<(Chunk, Permits)>,
 ) -> Result<(Bytes, OwnedSemaphorePermit)> {
     let (chunk, Permits { work, quota }) = chunk?;
     let bytes = chunk.encoded.len() + chunk.working_bytes + chunk.reply_bytes;
-    let solving = context.run(bytes, move |context, cancel| {
+    let solving = call.run(bytes, move |call, cancel| {
         let mut scratch = Vec::new();
         let solve = |problem: &Problem<'_>| solve::solution(problem, &mut scratch, cancel);
         Ok((
-            solve_chunk(context, &chunk, cancel, solve)?.finish(work),
+            solve_chunk(call, &chunk, cancel, solve)?.finish(work),
             quota,
         ))
     });
@@ -58,25 +58,25 @@ async fn answer(
 }
 
 fn solve_chunk(
-    context: &Context,
+    call: &Call,
     chunk: &Chunk,
     cancel: &Cancel,
     mut solve: impl FnMut(&Problem<'_>) -> Result<pb::Solution>,
 ) -> Result<Writer> {
-    let checked = check_items(context, chunk)?;
+    let checked = check_items(call, chunk)?;
     let problems = checked.iter().flat_map(|(_, problem)| problem);
     let mut presolved = Presolved::solve(problems, chunk.items);
 
     let (mut reply, mut grids, mut cells) = (Writer::with_capacity(chunk.reply_bytes), 0, 0);
     for ((id, problem), index) in checked.iter().zip(chunk.first_index..) {
-        let mut fail = |error: Error| {
-            context.item_failed(error.reason());
-            reply.batch_result(index, id, Err(&error.into()));
+        let mut fail = |error: &Error| {
+            call.item_failed(error.reason());
+            reply.batch_result(index, id, Err(&error.to_item_error(call.cites_flags)));
         };
         let problem = match problem {
             Ok(problem) => problem,
             Err(error) => {
-                fail(Error::clone(error));
+                fail(error);
                 continue;
             }
         };
@@ -93,7 +93,7 @@ fn solve_chunk(
             match solved {
                 Ok(solution) => reply.batch_result(index, id, Ok(&solution)),
                 Err(error) => {
-                    fail(error);
+                    fail(&error);
                     continue;
                 }
             }
@@ -102,7 +102,7 @@ fn solve_chunk(
         cells += problem.rows * problem.cols;
     }
     cancel.check()?;
-    context.solved(grids, cells);
+    call.solved(grids, cells);
     Ok(reply)
 }
 
@@ -112,8 +112,7 @@ mod tests {
 
     use super::{chunk::cut_into_chunks, *};
     use crate::{
-        pool::Activity,
-        service::{Config, Shared, budget::Permit},
+        service::budget::Permit,
         solver::GridBuf,
         wire::{grpc::Prefix, pb::batch_result::Outcome},
     };
@@ -150,15 +149,11 @@ mod tests {
             items: (0..2000).map(item).collect(),
         }
         .encode_to_vec();
-        let context = Context::new(
-            &Shared::new(Config::default()).into(),
-            Activity::anonymous(),
-            None,
-        );
+        let call = Call::for_test();
         let (cancel, mut alone) = (Cancel::default(), 0);
         let solve = |problem: &Problem<'_>| solve::solution(problem, &mut Vec::new(), &cancel);
-        for chunk in cut_into_chunks(&context, &message.into(), 0).unwrap() {
-            let reply = solve_chunk(&context, &chunk, &cancel, |problem| {
+        for chunk in cut_into_chunks(&call, &message.into(), 0).unwrap() {
+            let reply = solve_chunk(&call, &chunk, &cancel, |problem| {
                 alone += 1;
                 solve(problem)
             });
@@ -168,16 +163,15 @@ mod tests {
                 .slice(Prefix::BYTES..);
             assert!(reply.len() <= chunk.reply_bytes);
             let results = pb::SolveBatchResponse::decode(reply).unwrap().results;
-            let expected =
-                check_items(&context, &chunk)
-                    .unwrap()
-                    .into_iter()
-                    .map(|(_, problem)| {
-                        Some(match problem {
-                            Ok(problem) => Outcome::Solution(solve(&problem).unwrap()),
-                            Err(error) => Outcome::Error((*error).into()),
-                        })
-                    });
+            let expected = check_items(&call, &chunk)
+                .unwrap()
+                .into_iter()
+                .map(|(_, problem)| {
+                    Some(match problem {
+                        Ok(problem) => Outcome::Solution(solve(&problem).unwrap()),
+                        Err(error) => Outcome::Error(error.to_item_error(false)),
+                    })
+                });
             assert!(
                 results
                     .into_iter()
@@ -206,16 +200,9 @@ mod tests {
             items: [1, 2, 3].map(item).into(),
         }
         .encode_to_vec();
-        let (context, cancel) = (
-            Context::new(
-                &Shared::new(Config::default()).into(),
-                Activity::anonymous(),
-                None,
-            ),
-            Cancel::default(),
-        );
-        let chunks = cut_into_chunks(&context, &message.into(), 0).unwrap();
-        let reply = solve_chunk(&context, &chunks[0], &cancel, |problem| {
+        let (call, cancel) = (Call::for_test(), Cancel::default());
+        let chunks = cut_into_chunks(&call, &message.into(), 0).unwrap();
+        let reply = solve_chunk(&call, &chunks[0], &cancel, |problem| {
             assert_ne!(problem.cols, 2, "a fault");
             solve::solution(problem, &mut Vec::new(), &cancel)
         });

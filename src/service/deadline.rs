@@ -1,13 +1,17 @@
 //! When a call must end, its reply stream included.
 
-use std::time::Duration;
+use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
+use futures_util::FutureExt;
 use http::{HeaderMap, HeaderName};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use crate::wire::{Error, Result};
 
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+
+/// tonic has a timer of its own for the same header, whose error has no reason. Ours rings first.
+const HEAD_START: Duration = Duration::from_millis(1);
 
 /// The time, and the error that the call then ends with.
 pub struct Deadline(Option<(Instant, Error)>);
@@ -33,15 +37,24 @@ impl Deadline {
         ))
     }
 
-    /// Stops polling `call` when the time runs out.
-    pub async fn enforce<T>(self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let Some((end, expired)) = self.0 else {
-            return call.await;
+    /// Stops polling `work` when the time runs out.
+    pub async fn enforce<F: Future + Unpin>(&self, mut work: F) -> Result<F::Output> {
+        let Some((end, expired)) = &self.0 else {
+            return Ok(work.await);
         };
-        if Instant::now() >= end {
-            return Err(expired);
-        }
-        timeout_at(end, call).await.unwrap_or(Err(expired))
+        let mut timer = pin!(sleep_until(*end - HEAD_START));
+        poll_fn(|context| {
+            if Instant::now() < *end {
+                if let Poll::Ready(output) = work.poll_unpin(context) {
+                    return Poll::Ready(Ok(output));
+                }
+                if timer.poll_unpin(context).is_pending() {
+                    return Poll::Pending;
+                }
+            }
+            Poll::Ready(Err(expired.clone()))
+        })
+        .await
     }
 }
 
@@ -77,11 +90,8 @@ mod tests {
         let started = Instant::now();
         let deadline = Deadline::of(&headers, started, None).unwrap();
         advance(queued).await;
-        let call = async {
-            sleep(10 * SECOND).await;
-            Ok(())
-        };
-        (deadline.enforce(call).await, started.elapsed().as_secs())
+        let outcome = deadline.enforce(pin!(sleep(10 * SECOND))).await;
+        (outcome, (started.elapsed() + HEAD_START).as_secs())
     }
 
     #[tokio::test(start_paused = true)]
@@ -98,7 +108,7 @@ mod tests {
     async fn a_call_that_is_already_late_is_not_started() {
         let late = Deadline(Some((Instant::now(), Error::ConnectionTooOld)));
         assert_eq!(
-            late.enforce(async { Ok(()) }).await,
+            late.enforce(std::future::ready(())).await,
             Err(Error::ConnectionTooOld)
         );
     }

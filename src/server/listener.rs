@@ -61,7 +61,7 @@ impl fmt::Display for ListenAddress {
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
-pub type Socket = Box<dyn Io>;
+pub type BoxIo = Box<dyn Io>;
 
 pub struct Listener {
     /// What was bound, with the port that was picked.
@@ -97,7 +97,7 @@ impl Listener {
     }
 
     /// Waits out errors, such as having no file descriptor left, without spinning.
-    pub async fn accept(&self) -> (Socket, Option<SocketAddr>) {
+    pub async fn accept(&self) -> (BoxIo, Option<SocketAddr>) {
         let mut pause = Duration::from_millis(5);
         loop {
             match self.try_accept().await {
@@ -112,7 +112,7 @@ impl Listener {
         }
     }
 
-    async fn try_accept(&self) -> io::Result<(Socket, Option<SocketAddr>)> {
+    async fn try_accept(&self) -> io::Result<(BoxIo, Option<SocketAddr>)> {
         match &self.sockets {
             Sockets::Tcp(listeners) => {
                 let accepting = listeners.iter().map(|listener| Box::pin(listener.accept()));
