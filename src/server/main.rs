@@ -91,7 +91,7 @@ fn runtime(threads: NonZeroUsize) -> io::Result<Runtime> {
 }
 
 async fn serve(mut flags: Flags, log: &LogQueue) -> Result<(), Fatal> {
-    let traces = Exporter::from_environment().map_err(Fatal::BadSetting)?;
+    let traces = Exporter::from_environment();
     let bound = resources::memory_bound(&flags) as usize;
     flags.max_connections = resources::make_room_for_connections(flags.max_connections);
 

@@ -5,7 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 PEERS_CACHE=${PEERS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/dungeon-peers}
 # The commit of each release, oldest first.
 # shellcheck disable=SC2034 # The checks read it.
-RELEASES=(cb498d2 063c564)
+RELEASES=(cb498d2 063c564 4e2ba7a)
 
 fail() {
     echo "error: $*" >&2

@@ -42,22 +42,22 @@ pub struct Exporter(SdkTracerProvider);
 
 impl Exporter {
     /// A bad variable is only warned of, since the server is of use without its traces.
-    pub fn from_environment() -> Result<Option<Self>, String> {
+    pub fn from_environment() -> Option<Self> {
         if !is_wanted() {
-            return Ok(None);
+            return None;
         }
         let exporter = match span_exporter() {
             Ok(exporter) => exporter,
             Err(error) => {
                 warn!(%error, "not exporting traces");
-                return Ok(None);
+                return None;
             }
         };
         let processor = BatchSpanProcessor::builder(exporter).with_batch_config(batch_config());
         let provider = SdkTracerProvider::builder()
             .with_resource(resource())
             .with_span_processor(processor.build());
-        Ok(Some(Self(provider.build())))
+        Some(Self(provider.build()))
     }
 
     pub fn tracer(&self) -> SdkTracer {
