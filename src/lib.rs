@@ -7,8 +7,8 @@
 //! | `proto` | `client` | Call a server |
 //! | `service` | `service` | Mount the service in your own tonic server |
 //!
-//! These three are kept stable. The default feature `cli`, also called `grpc`, adds the two
-//! programs, whose modules are internal. `docs/architecture.md` describes them.
+//! These three are kept stable. The default feature `cli` adds the two programs, whose
+//! modules are internal. `docs/architecture.md` describes them.
 
 #[deny(missing_docs)]
 pub mod solver;

@@ -1,5 +1,5 @@
 //! The readers: what each must read, what it must refuse, and how it streams.
-#![cfg(feature = "grpc")]
+#![cfg(feature = "cli")]
 
 mod checksums;
 mod datasets;

@@ -1,5 +1,5 @@
 //! The server binary, driven over real sockets.
-#![cfg(feature = "grpc")]
+#![cfg(feature = "cli")]
 
 #[path = "../common/bare.rs"]
 mod bare;
