@@ -6,6 +6,7 @@ use std::{
     process::ExitCode,
 };
 
+use super::blocking::Blocking;
 use crate::client::{CallError, Target};
 
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +15,9 @@ pub enum Error {
     BadGrid(String),
     #[error("{0}")]
     Usage(String),
+    /// A batch ran to its end, but the output lacks some of an input's grids.
+    #[error("{0}")]
+    UnreadInput(String),
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("{0}")]
@@ -34,7 +38,7 @@ impl Error {
             // Whoever was reading has all that they want.
             Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => return 0.into(),
             Self::BadGrid(_) => 1,
-            Self::Usage(_) | Self::Io(_) => 2,
+            Self::Usage(_) | Self::UnreadInput(_) | Self::Io(_) => 2,
             Self::Server(_) => 3,
         };
         say(self);
@@ -44,7 +48,8 @@ impl Error {
 
 /// Writes a line to standard error. If that fails there is nowhere left to say so.
 pub fn say(message: impl Display) {
-    let _ = writeln!(io::stderr(), "dungeon: {}", printable(&message.to_string()));
+    let line = format!("dungeon: {}\n", printable(&message.to_string()));
+    let _ = Blocking(io::stderr()).write_all(line.as_bytes());
 }
 
 /// Text from a file, an argument or a server, with nothing left in it that a terminal would obey.
@@ -69,9 +74,9 @@ pub const STDOUT: &str = "standard output";
 
 /// Writes a command's results to standard output.
 pub fn print(
-    write: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> io::Result<()>,
+    write: impl FnOnce(&mut BufWriter<Blocking<StdoutLock<'static>>>) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut out = BufWriter::with_capacity(64 << 10, Blocking(io::stdout().lock()));
     Ok(write(&mut out)
         .and_then(|()| out.flush())
         .map_err(cannot("write", STDOUT))?)

@@ -1,12 +1,14 @@
 //! The commands of `dungeon`, and their output.
 
 mod batch;
+mod blocking;
 mod connection;
 mod error;
 mod generate;
 mod input;
 mod load;
 mod random;
+mod signals;
 mod solve;
 mod status;
 
@@ -18,8 +20,8 @@ use error::{Error, print};
 
 const EXIT_CODES: &str = "Exit codes:
   0  every grid was solved
-  1  finished, but some grid was bad
-  2  wrong usage, or a file could not be read or written
+  1  every input was read, but some grid was bad
+  2  wrong usage, or a file could not be read whole or written
   3  the server could not be reached, or failed";
 
 /// The Dungeon Game: the least starting health that takes a knight across a grid
@@ -28,7 +30,7 @@ const EXIT_CODES: &str = "Exit codes:
 enum Command {
     /// Solve one grid
     Solve(solve::Args),
-    /// Solve many grids, with one line of JSON for each, in order
+    /// Solve many grids, into lines of JSON or scored Parquet
     Batch(batch::Args),
     /// Print a server's state; the exit code is 3 unless it is SERVING
     Health(connection::Args),
@@ -43,7 +45,16 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match crate::parse::command_line().unwrap_or_else(|error| error.exit()) {
+    let command = crate::parse::command_line().unwrap_or_else(|error| error.exit());
+    match run(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => error.report(),
+    }
+}
+
+fn run(command: Command) -> Result<(), Error> {
+    signals::stop_if_first_process()?;
+    match command {
         Command::Solve(args) => solve::run(args),
         Command::Batch(args) => batch::run(args),
         Command::Health(args) => status::health(args),
@@ -51,8 +62,7 @@ pub fn main() -> ExitCode {
         Command::Generate(args) => generate::run(args),
         Command::Load(args) => load::run(args),
         Command::Completions { shell } => completions(shell),
-    };
-    outcome.map_or_else(Error::report, |()| ExitCode::SUCCESS)
+    }
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<(), Error> {

@@ -10,7 +10,7 @@ use rawzip::{
 };
 
 use super::columns::{Columns, listed};
-use super::entry::{Entries, Entry, json_string, until_error};
+use super::entry::{Entries, json_string, until_error};
 use super::error::{AmbiguousInput, BadCell, ReadError, corrupt, quote};
 use super::file::InputFile;
 use super::{Context, Stream, compressed, npy, npy::Origin, unsupported};
@@ -35,10 +35,7 @@ pub fn read(file: InputFile, context: &Context) -> io::Result<Entries> {
     Ok(Box::new(members.into_iter().flat_map(move |member| {
         // Damage to one array does not hide the next.
         until_error(member.grids(&archive)).map(move |entry| {
-            let mut entry = Entry {
-                ends_input: false,
-                ..entry?
-            };
+            let mut entry = entry?;
             if let Err(error) = entry.grid {
                 // Any error but a bad cell is the whole array's.
                 if error.reason != BadCell {

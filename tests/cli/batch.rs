@@ -1,5 +1,8 @@
 mod datasets;
 mod misread;
+mod parquet_files;
+mod pipes;
+mod scored;
 mod threads;
 
 use std::fs::File;

@@ -16,6 +16,7 @@ mod generate;
 mod large;
 mod load;
 mod mismatch;
+mod old_jobs;
 mod replicas;
 mod resume;
 mod seeing;

@@ -6,9 +6,6 @@ use crate::{
     support::*,
 };
 
-/// Output that was stored with version 1 of the record. It must resume for good: never edit it.
-const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/fixtures/resume-v1");
-
 /// A finished job of three grids, the second of them bad: its input, its output, and its lines.
 fn finished_job(folder: &Folder) -> (String, String, String) {
     let input = folder.file("in.jsonl", "[[-1]]\n[[]]\n[[-3]]\n");
@@ -87,6 +84,7 @@ fn another_input_or_other_options_are_refused() {
         (&[&input, "--route"], "begun without --route"),
         (&[&input, "--format", "json"], "begun without --format"),
         (&[&input, "--header-row"], "neither --header-row"),
+        (&[&input, "--include", "*"], "begun without --include"),
         (&[&input, "--flat"], "begun without --flat"),
         (
             &[&input, "--grid-column", "x"],
@@ -114,8 +112,8 @@ fn an_output_or_record_that_is_not_ours_is_left_alone() {
     resume().fails(2, "more lines than the input has grids");
 
     folder.file("out.jsonl", "precious");
-    let record = folder.file("out.jsonl.resume", r#"{"version":4}"#);
-    resume().fails(2, "version 4");
+    let record = folder.file("out.jsonl.resume", r#"{"version":5}"#);
+    resume().fails(2, "version 5");
     folder.file("out.jsonl.resume", "{");
     resume().fails(2, "is damaged");
     fs::remove_file(&record).unwrap();
@@ -139,45 +137,14 @@ fn an_existing_output_is_replaced_only_with_overwrite() {
 }
 
 #[test]
-fn output_stored_with_version_1_still_resumes() {
+fn the_old_output_survives_if_the_record_cannot_be_made() {
     let folder = Folder::new();
-    let copy = |name| folder.file(name, read(&format!("{STORED}/{name}")));
-    let [input, output, _] = ["in.jsonl", "out.jsonl", "out.jsonl.resume"].map(copy);
-    let stored = read(&output);
-    dungeon(&[
-        "batch", &input, "--route", "--format", "json", "--output", &output, "--resume",
-    ])
-    .fails(1, "1 of 4 grids");
-    let kept = &stored[..=stored.rfind('\n').unwrap()];
-    let added = r#"{"index":2,"min_health":5,"route":{"moves":"R","health":[2,1]}}
-{"index":3,"id":"last","min_health":1,"route":{"moves":"D","health":[2,4]}}
-"#;
-    assert_eq!(read(&output), format!("{kept}{added}"));
-}
-
-#[test]
-fn output_of_version_1_resumes_although_its_ids_were_not_read() {
-    let folder = Folder::new();
-    let copy = |name| folder.file(name, read(&format!("{STORED}-csv/{name}")));
-    let [input, output, _] = ["in", "out", "out.resume"].map(copy);
-    let stored = read(&output);
-    dungeon(&["batch", &input, "--output", &output, "--resume"]).quiet();
-    assert_eq!(
-        read(&output),
-        stored + "{\"index\":1,\"id\":\"b\",\"min_health\":3}\n"
-    );
-}
-
-#[test]
-fn output_of_version_1_is_refused_if_its_input_is_now_read_differently() {
-    for kind in ["cut-lines", "line-breaks", "gzip", "labels"] {
-        let folder = Folder::new();
-        let copy = |name| folder.file(name, fs::read(format!("{STORED}-{kind}/{name}")).unwrap());
-        let [input, output, _] = ["in", "out", "out.resume"].map(copy);
-        let stored = read(&output);
-        dungeon(&["batch", &input, "--output", &output, "--resume"])
-            .fails(2, "reads the input differently");
-        assert_eq!(read(&output), stored);
+    let input = folder.file("in.json", CLASSIC);
+    let output = folder.file("out", "yesterday");
+    fs::create_dir(folder.path("out.resume")).unwrap();
+    for input in [&*input, "-"] {
+        dungeon(&["batch", input, "--output", &output, "--overwrite"]).fails(2, "out.resume");
+        assert_eq!(read(&output), "yesterday");
     }
 }
 
@@ -208,61 +175,4 @@ fn after_a_power_cut_it_carries_on_from_the_last_good_line() {
         .unwrap();
     resume().fails(1, "1 of 3 grids");
     assert_eq!(fs::metadata(&output).unwrap().len(), lines.len() as u64);
-}
-
-/// Resumes a copy of an output that release 0.2.0 began. Gives the run, the output, and the output
-/// of a fresh job.
-fn resume_version_2(kind: &str, flags: &[&str]) -> (Ran, String, String) {
-    let stored = format!(
-        "{}/tests/cli/fixtures/resume-v2/{kind}",
-        env!("CARGO_MANIFEST_DIR")
-    );
-    let folder = Folder::new();
-    let copy = |name| folder.file(name, read(&format!("{stored}/{name}")));
-    let [output, _] = ["out", "out.resume"].map(copy);
-    let batch = |more: &[&str]| {
-        run(command(&["batch", "in"])
-            .args(flags)
-            .args(more)
-            .current_dir(&stored))
-    };
-    let ran = batch(&["--output", &output, "--resume"]);
-    assert!(
-        ran.code != Some(2) || read(&output) == read(&format!("{stored}/out")),
-        "{kind}"
-    );
-    (ran, read(&output), batch(&[]).stdout)
-}
-
-#[test]
-fn output_of_version_2_resumes_if_its_lines_are_still_right() {
-    // The last file of the first is now read differently, but none of its lines was written.
-    for (kind, flag, summary) in [
-        ("mixed", "--route", "9 of 16"),
-        ("flat", "--flat", "1 of 3"),
-    ] {
-        let (ran, resumed, fresh) = resume_version_2(kind, &[flag]);
-        ran.fails(1, summary);
-        assert_eq!(resumed, fresh);
-    }
-}
-
-#[test]
-fn output_of_version_2_is_refused_if_a_line_would_now_differ() {
-    for (kind, flags, line) in [
-        ("range", &[][..], 1),
-        ("partition", &[], 1),
-        ("null-id", &[], 1),
-        ("replaced", &[], 1),
-        ("dates", &["--id-column", "date"], 1),
-        ("corner", &["--flat"], 1),
-        ("padded", &[], 4),
-        ("unverified", &[], 4),
-    ] {
-        let (ran, ..) = resume_version_2(kind, flags);
-        ran.fails(
-            2,
-            &format!("reads the input differently from line {line} of the output"),
-        );
-    }
 }

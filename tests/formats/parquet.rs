@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use ::bytes::Bytes;
 use ::parquet::column::writer::ColumnWriter;
 use ::parquet::data_type::{DoubleType, Int64Type};
+use ::parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaDataWriter};
 use ::parquet::file::properties::{WriterProperties, WriterVersion};
 use ::parquet::file::writer::SerializedFileWriter;
 use ::parquet::schema::parser::parse_message_type;
@@ -243,6 +245,46 @@ fn the_older_types_of_time_are_ids_like_the_newer() {
         let found = answers(reader(writer.into_inner().unwrap(), Options::default()));
         assert_eq!(found, [format!("\"{id}\" 3")]);
     }
+}
+
+#[test]
+fn files_that_were_joined_end_to_end_are_refused() {
+    let [first, second] = [-1, -2].map(|cell| file(&[json!([[cell]])], 1, Default::default()));
+    for parts in [
+        vec![first.clone(), second.clone()],
+        vec![first.clone(), second.clone(), first],
+        vec![bytes("polars.parquet"), second],
+        vec![bytes("duckdb.parquet"), bytes("no-rows.parquet")],
+    ] {
+        assert_starts(
+            &answers(reader(parts.concat(), Options::default())),
+            &["- MALFORMED_INPUT 0:0 this is several Parquet files"],
+        );
+    }
+}
+
+#[test]
+fn a_dictionary_offset_of_zero_means_that_there_is_none() {
+    let (grids, expected) = random_grids(5, 3);
+    let plain = WriterProperties::builder().set_dictionary_enabled(false);
+    let mut stored = file(&grids, 5, plain.build());
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(&Bytes::from(stored.clone()));
+    let mut metadata = metadata.unwrap().into_builder();
+    let mut groups = metadata.take_row_groups();
+    let chunk = &mut groups[0].columns_mut()[0];
+    let (start, length) = chunk.byte_range();
+    let with_zero = chunk.clone().into_builder();
+    *chunk = with_zero
+        .set_dictionary_page_offset(Some(0))
+        .build()
+        .unwrap();
+
+    stored.truncate((start + length) as usize);
+    let metadata = metadata.set_row_groups(groups).build();
+    ParquetMetaDataWriter::new(&mut stored, &metadata)
+        .finish()
+        .unwrap();
+    assert!(read(stored) == expected);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The progress bar and the closing summary, which only a terminal gets.
+//! The progress bar and the closing figures, which only a terminal gets.
 
 use std::{
     fmt::Display,
@@ -8,44 +8,38 @@ use std::{
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{LineCount, Output, Part};
+use super::JobInput;
 use crate::cli::{error::say, input::Input};
 
 pub struct Progress {
     /// Counts bytes of input, since the number of grids is not known beforehand.
     bar: ProgressBar,
-    /// Whether the results go to a terminal too, where the bar must make way for them.
-    in_the_way: bool,
+    /// The grids of this run, without those that a resumed job kept.
     grids: u64,
     bytes_read: u64,
 }
 
 impl Progress {
-    pub fn new(parts: &[Part], output: &Output) -> Self {
-        let reads_stdin = parts.iter().any(|part| matches!(part.input, Input::Stdin));
-        let typed = reads_stdin && io::stdin().is_terminal();
-        let input_bytes: Option<u64> = parts.iter().map(|part| Some(part.stamp?.length)).sum();
-        let (bar, template) = match input_bytes {
-            _ if typed || !io::stderr().is_terminal() => (ProgressBar::hidden(), ""),
-            Some(bytes) => (
-                ProgressBar::new(bytes),
-                "{wide_bar} {percent}%  {msg}  {eta} left",
-            ),
-            None => (ProgressBar::no_length(), "{spinner} {msg}"),
+    pub fn new(inputs: &[JobInput]) -> Self {
+        let reads_stdin = inputs.iter().any(|it| matches!(it.input, Input::Stdin));
+        let is_typed = reads_stdin && io::stdin().is_terminal();
+        let input_bytes: Option<u64> = inputs.iter().map(|it| Some(it.stamp?.length)).sum();
+        let bar = if is_typed || !io::stderr().is_terminal() {
+            ProgressBar::hidden()
+        } else if let Some(bytes) = input_bytes {
+            ProgressBar::new(bytes).with_style(style("{wide_bar} {percent}%  {msg}  {eta} left"))
+        } else {
+            ProgressBar::no_length().with_style(style("{spinner} {msg}"))
         };
-        let style = ProgressStyle::with_template(template).expect("the template is valid");
-        let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(200));
-        let in_the_way = output.file.is_terminal();
         Self {
-            bar,
-            in_the_way,
+            bar: bar.with_finish(ProgressFinish::AndClear),
             grids: 0,
             bytes_read: 0,
         }
     }
 
-    pub fn count(&mut self, bytes_read: u64) {
+    pub fn count_grid(&mut self, bytes_read: u64) {
         if self.grids == 0 {
             // What a resumed job skipped says nothing of the time left.
             self.bar.set_position(bytes_read);
@@ -55,35 +49,33 @@ impl Progress {
         self.bytes_read = bytes_read.max(self.bytes_read);
     }
 
-    /// Brings the bar up to date, and keeps it off the lines that `write` writes.
-    pub fn around<T>(&self, write: impl FnOnce() -> T) -> T {
-        if self.bar.is_hidden() {
-            return write();
+    pub fn update(&self) {
+        if !self.bar.is_hidden() {
+            let grids = HumanCount(self.grids);
+            self.bar.set_position(self.bytes_read);
+            self.bar
+                .set_message(format!("{grids} grids, {}/s", self.rate()));
         }
-        self.bar.set_position(self.bytes_read);
-        self.bar.set_message(format!(
-            "{} grids, {}/s",
-            HumanCount(self.grids),
-            self.rate()
-        ));
-        if self.in_the_way {
-            self.bar.suspend(write)
-        } else {
-            write()
-        }
+    }
+
+    /// Keeps the bar off the lines that `write` writes to the terminal.
+    pub fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.bar.suspend(write)
     }
 
     pub fn say(&self, message: impl Display) {
-        self.bar.suspend(|| say(message));
+        self.suspend(|| say(message));
     }
 
-    pub fn finish(self, LineCount { lines, errors }: LineCount) {
+    pub fn finish(self, grids: u64, bad_grids: u64) {
         self.bar.finish_and_clear();
         if io::stderr().is_terminal() {
-            let (solved, bad) = (HumanCount(lines - errors), HumanCount(errors));
-            let (elapsed, rate) = (self.bar.elapsed(), self.rate());
             say(format_args!(
-                "{solved} solved, {bad} bad, in {elapsed:.1?} at {rate} grids/s"
+                "{} solved, {} bad, in {:.1?} at {} grids/s",
+                HumanCount(grids - bad_grids),
+                HumanCount(bad_grids),
+                self.bar.elapsed(),
+                self.rate()
             ));
         }
     }
@@ -91,4 +83,8 @@ impl Progress {
     fn rate(&self) -> HumanCount {
         HumanCount((self.grids as f64 / self.bar.elapsed().as_secs_f64()) as u64)
     }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is valid")
 }

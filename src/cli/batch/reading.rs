@@ -1,107 +1,146 @@
 //! A job's entries, in order. Files, and sections of Parquet files, are decoded side by side.
 
-use std::{io, iter, ptr};
+use std::{io, iter, ops::Range, sync::Arc};
 
-use super::ahead::{self, AHEAD_BYTES, Task};
-use super::{Part, Spec};
-use crate::cli::error::cannot;
-use crate::formats::{Cells, Entry, Options, Reader};
+use super::{
+    JobInput,
+    read_ahead::{self, AHEAD_BYTES, Task},
+};
+use crate::{
+    cli::error::cannot,
+    formats::{Cells, Entry},
+};
 
 /// Files below this size share a thread, since starting one costs more than reading one.
 const SMALL_FILE: u64 = 64 << 10;
 const SMALL_FILES_IN_TASK: usize = 64;
 
-/// What a reader gave when it was asked for an entry.
-struct Step {
-    part: &'static Part,
-    entry: Option<io::Result<Entry>>,
+/// The inputs of a job, and how to read them. A failed job leaves its threads, so they share it.
+pub trait Dataset: Send + Sync + 'static {
+    fn inputs(&self) -> &[JobInput];
+    /// Opens the input with this index, in sections that can be read on different threads.
+    fn sections(&self, input: usize) -> io::Result<Vec<Section>>;
+}
+
+/// Entries, each with how many bytes of its input had been read by its end.
+pub type Section = Box<dyn Iterator<Item = (io::Result<Entry>, u64)> + Send>;
+
+/// An entry, and where it was found.
+pub struct Found {
+    pub entry: Entry,
+    /// The index of its input.
+    pub input: usize,
+    /// How much of that input had been read by its end.
+    pub bytes_read: u64,
+}
+
+/// What a thread has read, which may turn out to lie after damage.
+struct Candidate {
+    entry: io::Result<Entry>,
+    input: usize,
+    section: usize,
     bytes_read: u64,
 }
 
-/// Each entry with its part, and how much of all the inputs had been read by its end.
-pub fn entries(spec: Spec) -> impl Iterator<Item = io::Result<(Entry, &'static Part, u64)>> {
+pub fn entries(dataset: Arc<dyn Dataset>) -> impl Iterator<Item = io::Result<Found>> {
     // A pipe is read alone, so that each grid is passed on as soon as it comes.
-    let runs = spec
-        .parts
-        .chunk_by(|left, right| left.stamp.and(right.stamp).is_some());
-    let steps = runs.flat_map(move |parts| ahead::flatten(tasks(parts, spec.options), Step::bytes));
-    let mut ended = None;
-    steps.filter_map(
-        move |Step {
-                  part,
-                  entry,
-                  bytes_read,
-              }| {
-            // The later sections of a damaged file have been read, but one error stands for them.
-            if ended.is_some_and(|ended| ptr::eq(ended, part)) {
-                return None;
-            }
-            ended = matches!(
-                entry,
-                Some(Ok(Entry {
-                    ends_input: true,
-                    ..
-                }))
-            )
-            .then_some(part);
-            Some(entry?.map(|entry| (entry, part, part.bytes_before + bytes_read)))
-        },
-    )
+    let is_file = |input: &JobInput| input.stamp.is_some();
+    let all = 0..dataset.inputs().len();
+    let groups = runs(dataset.inputs(), all, is_file, usize::MAX);
+    let candidates = groups.into_iter().flat_map(move |group| {
+        read_ahead::flatten(tasks(dataset.clone(), group), Candidate::bytes)
+    });
+
+    let mut damaged: Option<(usize, usize)> = None;
+    candidates.filter_map(move |candidate| {
+        // The later sections of a damaged file have been read, but one error stands for them.
+        if let Some((input, section)) = damaged
+            && candidate.input == input
+            && candidate.section > section
+        {
+            return None;
+        }
+        if candidate.entry.as_ref().is_ok_and(|it| it.ends_input) {
+            damaged = Some((candidate.input, candidate.section));
+        }
+        Some(candidate.entry.map(|entry| Found {
+            entry,
+            input: candidate.input,
+            bytes_read: candidate.bytes_read,
+        }))
+    })
 }
 
-fn tasks(parts: &'static [Part], options: &'static Options) -> impl Iterator<Item = Task<Step>> {
-    let is_small = |part: &Part| part.stamp.is_some_and(|stamp| stamp.length < SMALL_FILE);
-    let runs = parts.chunk_by(move |left, right| is_small(left) && is_small(right));
-    let sections = move |part: &'static Part| match part.open(options) {
-        Ok(reader) => reader
-            .split()
-            .into_iter()
-            .map(|reader| steps(part, reader))
-            .collect(),
+/// Cuts a range of the inputs into runs of those that `may_share` one. Any other stands alone.
+fn runs(
+    inputs: &[JobInput],
+    range: Range<usize>,
+    may_share: impl Fn(&JobInput) -> bool,
+    max_length: usize,
+) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    for index in range {
+        let joins = |run: &Range<usize>| {
+            run.len() < max_length && may_share(&inputs[run.start]) && may_share(&inputs[index])
+        };
+        match runs.last_mut() {
+            Some(run) if joins(run) => run.end += 1,
+            _ => runs.push(index..index + 1),
+        }
+    }
+    runs
+}
+
+fn tasks(dataset: Arc<dyn Dataset>, group: Range<usize>) -> impl Iterator<Item = Task<Candidate>> {
+    let is_small = |input: &JobInput| input.stamp.is_some_and(|it| it.length < SMALL_FILE);
+    let runs = runs(dataset.inputs(), group, is_small, SMALL_FILES_IN_TASK);
+    runs.into_iter().flat_map(move |run| {
+        if run.len() == 1 {
+            return tasks_of_input(&dataset, run.start);
+        }
+        let dataset = dataset.clone();
+        let small_files = run.flat_map(move |input| tasks_of_input(&dataset, input));
+        vec![Box::new(small_files.flatten()) as Task<Candidate>]
+    })
+}
+
+fn tasks_of_input(dataset: &Arc<dyn Dataset>, input: usize) -> Vec<Task<Candidate>> {
+    let sections = match dataset.sections(input) {
+        Ok(sections) => sections,
         Err(error) => {
-            let step = Step {
-                part,
-                entry: Some(Err(error)),
+            return vec![Box::new(iter::once(Candidate {
+                entry: Err(error),
+                input,
+                section: 0,
                 bytes_read: 0,
-            };
-            vec![Box::new(iter::once(step)) as Task<_>]
+            }))];
         }
     };
-    runs.flat_map(|run| run.chunks(SMALL_FILES_IN_TASK))
-        .flat_map(move |files| match files {
-            [part] => sections(part),
-            _ => vec![Box::new(files.iter().flat_map(sections).flatten()) as Task<_>],
-        })
-}
-
-fn steps(part: &'static Part, reader: Reader) -> Task<Step> {
-    let (mut unfinished, input) = (Some(reader), &part.input);
-    Box::new(iter::from_fn(move || {
-        let reader = unfinished.as_mut()?;
-        let entry = reader
-            .next()
-            .map(|entry| entry.map_err(cannot("read", input)));
-        let bytes_read = reader.bytes_read();
-        unfinished.take_if(|_| entry.is_none());
-        Some(Step {
-            part,
-            entry,
+    let task = |(section, entries): (usize, Section)| -> Task<Candidate> {
+        let name = dataset.inputs()[input].name.clone();
+        Box::new(entries.map(move |(entry, bytes_read)| Candidate {
+            entry: entry.map_err(cannot("read", &name)),
+            input,
+            section,
             bytes_read,
-        })
-    }))
+        }))
+    };
+    sections.into_iter().enumerate().map(task).collect()
 }
 
-impl Step {
+impl Candidate {
+    /// The memory that it takes.
     fn bytes(&self) -> usize {
-        let Some(Ok(Entry { id, grid, .. })) = &self.entry else {
+        let Ok(Entry { id, grid, .. }) = &self.entry else {
             return size_of::<Self>();
         };
+        let id_bytes = id.as_ref().map_or(0, |id| id.get().len());
         let grid_bytes = match grid {
             Ok(Cells::Memory(grid)) => grid.as_grid().bytes().len(),
             // It holds a file open, so few should wait at once.
             Ok(Cells::File { .. }) => AHEAD_BYTES,
             Err(error) => error.message.len(),
         };
-        size_of::<Self>() + id.as_ref().map_or(0, |id| id.get().len()) + grid_bytes
+        size_of::<Self>() + id_bytes + grid_bytes
     }
 }

@@ -4,7 +4,12 @@ use std::mem;
 
 use parquet::{errors::Result, file::metadata::ColumnChunkMetaData};
 
-use super::{damaged, pages::Pages, refused, schema::Meaning, values, values::Values};
+use super::{
+    error::{damaged, refused},
+    pages::Pages,
+    schema::Meaning,
+    values::{self, Values},
+};
 use crate::formats::{error::LimitExceeded, file::InputFile, number};
 
 /// The most cells in one grid. A few bytes of levels can stand for billions.
@@ -31,12 +36,11 @@ impl Column {
     pub fn open(file: &InputFile, chunk: &ColumnChunkMetaData, meaning: Meaning) -> Result<Self> {
         let (pages, queue) = Pages::open(file, chunk)?;
         let values = values::new(chunk.column_descr(), queue, meaning)?;
-        let (definitions, rows, cells) = Default::default();
         Ok(Self {
             meaning,
-            definitions,
-            rows,
-            cells,
+            definitions: Vec::new(),
+            rows: Vec::new(),
+            cells: Vec::new(),
             first_bad: None,
             values,
             pages,
@@ -49,21 +53,19 @@ impl Column {
         self.rows.clear();
         self.cells.clear();
         self.first_bad = None;
-        let (has_lists, mut places, mut unread) = (self.pages.kind.max_rep_level() > 0, 0, 0);
+        let has_lists = self.pages.kind.max_rep_level() > 0;
+        let mut places = 0;
+        // The places of this page that have been counted, and are not yet decoded.
+        let mut unread = 0;
         while has_lists || places == 0 {
-            let Pages {
-                left: left @ 1..,
-                repetitions,
-                ..
-            } = &mut self.pages
-            else {
+            if self.pages.left == 0 {
                 self.read(mem::take(&mut unread))?;
-                if self.pages.turn(self.meaning)? {
-                    continue;
-                } else {
+                if !self.pages.turn(self.meaning)? {
                     break;
                 }
-            };
+                continue;
+            }
+            let repetitions = &mut self.pages.repetitions;
             let mut count = 1;
             if has_lists {
                 let run = repetitions
@@ -72,14 +74,16 @@ impl Column {
                 match (run, self.rows.last_mut()) {
                     ((NEW_GRID, _), Some(_)) => break,
                     ((SAME_ROW, alike), Some(row)) => {
-                        count = alike.min(*left).min(MAX_CELLS);
+                        count = alike.min(self.pages.left).min(MAX_CELLS);
                         *row += count as u32;
                     }
                     _ => self.rows.push(1),
                 }
                 repetitions.skip(count);
             }
-            (*left, places, unread) = (*left - count, places + count, unread + count);
+            self.pages.left -= count;
+            places += count;
+            unread += count;
             if places > MAX_CELLS {
                 let message = format!("a grid has more cells than the limit of {MAX_CELLS}");
                 return Err(refused(LimitExceeded, message));

@@ -11,8 +11,9 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 use parquet::{errors::Result, schema::types::ColumnDescPtr};
 
+use super::error::{damaged, encrypted, refused};
 use super::hybrid::{Hybrid, MAX_WIDTH, varint};
-use super::{damaged, encrypted, refused, schema::Meaning};
+use super::schema::Meaning;
 use crate::formats::MAX_BYTES;
 use crate::formats::error::{LimitExceeded, MalformedInput};
 use crate::formats::file::InputFile;
@@ -47,20 +48,17 @@ impl Pages {
         }
         // The number of rows is used only with a page index.
         let pages = SerializedPageReader::new(Arc::new(file.clone()), chunk, 0, None)?;
-        let ((queue, queued), kind) = (mpsc::channel(), chunk.column_descr_ptr());
-        let (cells, left, repetitions, indexes) = Default::default();
-        Ok((
-            Self {
-                pages,
-                queue,
-                kind,
-                cells,
-                left,
-                repetitions,
-                indexes,
-            },
-            Queue(queued),
-        ))
+        let (queue, queued) = mpsc::channel();
+        let pages = Self {
+            pages,
+            queue,
+            kind: chunk.column_descr_ptr(),
+            cells: None,
+            left: 0,
+            repetitions: Hybrid::default(),
+            indexes: None,
+        };
+        Ok((pages, Queue(queued)))
     }
 
     /// Moves to the next page, if there is one.
@@ -68,8 +66,10 @@ impl Pages {
         let Some(mut page) = self.pages.get_next_page()? else {
             return Ok(false);
         };
-        let (count, has_lists) = (page.num_values() as usize, self.kind.max_rep_level() > 0);
-        (self.left, self.indexes) = (if page.is_data_page() { count } else { 0 }, None);
+        let count = page.num_values() as usize;
+        let has_lists = self.kind.max_rep_level() > 0;
+        self.left = if page.is_data_page() { count } else { 0 };
+        self.indexes = None;
         if let Page::DictionaryPage { buf, .. } = &page {
             if count > buf.len() {
                 return Err(damaged("a dictionary has more values than bytes"));
@@ -86,7 +86,8 @@ impl Pages {
             return Ok(true);
         } else if has_lists {
             let levels = take_levels(&mut page, 0).unwrap_or_default();
-            (self.repetitions, self.indexes) = (Hybrid::new(levels, 2), self.indexes(page.clone()));
+            self.repetitions = Hybrid::new(levels, 2);
+            self.indexes = self.indexes(page.clone());
         }
         if self.indexes.is_none() {
             self.queue
@@ -157,6 +158,11 @@ impl Iterator for Queue {
     }
 }
 
+/// An encrypted page opens with its length. So does the end of a file, which is read in the same way.
+pub fn is_encrypted(page: &[u8]) -> bool {
+    matches!(page, [0x16..=0xFF, _, 0, 0, rest @ ..] if rest != b"PAR1")
+}
+
 impl Length for InputFile {
     fn len(&self) -> u64 {
         self.length()
@@ -176,8 +182,7 @@ impl ChunkReader for InputFile {
             let limit = format!("the limit of {} MiB", MAX_BYTES >> 20);
             let message = format!("a page inflates past {limit}; write smaller row groups");
             return Err(refused(LimitExceeded, message));
-        } else if matches!(reader.buffer(), [0x16..=0xFF, _, 0, 0, rest @ ..] if rest != b"PAR1") {
-            // An encrypted header opens with its length. The footer's length is read here too.
+        } else if is_encrypted(reader.buffer()) {
             return Err(encrypted());
         }
         Ok(reader)

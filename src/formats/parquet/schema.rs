@@ -5,6 +5,7 @@ use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type};
 use serde_json::Value;
 
+use super::Purpose;
 use crate::formats::Columns;
 use crate::formats::error::{ReadError, quote};
 
@@ -16,9 +17,17 @@ pub struct Schema {
     pub grid: Leaf,
     /// Nothing if the grids are JSON text.
     pub lists: Option<Lists>,
-    pub id: Option<Leaf>,
-    /// The start and step of ids that pandas stored as a range, and not as a column.
-    pub id_range: Option<[i128; 2]>,
+    pub ids: Option<Ids>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ids {
+    Column(Leaf),
+    /// An index that pandas stored as a range, and not as a column.
+    Range {
+        start: i128,
+        step: i128,
+    },
 }
 
 /// A column of plain values, which may lie inside lists.
@@ -55,65 +64,77 @@ pub struct Lists {
 }
 
 impl Schema {
-    pub fn new(table: &FileMetaData, columns: &Columns) -> Result<Self, ReadError> {
+    pub fn new(
+        table: &FileMetaData,
+        columns: &Columns,
+        purpose: Purpose,
+    ) -> Result<Self, ReadError> {
         let fields = table.schema().get_fields();
         let mut names: Vec<_> = fields.iter().map(|field| field.name()).collect();
         let is_id = |name: &str| name.eq_ignore_ascii_case(columns.id_name());
         let range = range_index(table, is_id).filter(|_| !names.iter().any(|name| is_id(name)));
         names.extend(range.map(|_| columns.id_name()));
         let (grid_at, id_at) = columns.find(&names)?;
-        let leaf = |at| {
-            Some((
-                Leaf::of(table.schema_descr(), at)?,
-                list_levels(&fields[at]),
-            ))
+        let blame = |at: usize, fault: &str| {
+            ReadError::malformed(format!("the column {} {fault}", quote(names[at])))
         };
-        let about = |at: usize, fault: &str| format!("the column {} {fault}", quote(names[at]));
 
-        let found = leaf(grid_at);
-        let grid = match found.as_ref().map(|(leaf, levels)| (*leaf, &levels[..])) {
-            Some((grid, [])) if grid.meaning == Meaning::Text => Ok((grid, None)),
-            Some((grid, &[has_row, has_cell])) if grid.meaning.is_number() => {
-                let has_value = table.schema_descr().column(grid.index).max_def_level();
-                Ok((
-                    grid,
-                    Some(Lists {
-                        has_row,
-                        has_cell,
-                        has_value,
-                    }),
-                ))
+        let (grid, lists) = grids_in(table, grid_at).map_err(|fault| blame(grid_at, fault))?;
+        let ids = match id_at {
+            Some(at) if purpose == Purpose::Listing => {
+                let advice = "take the ids from another column with --id-column, or keep every \
+                              column with --output scored.parquet";
+                let ids = ids_in(table, at, range);
+                Some(ids.map_err(|fault| blame(at, &format!("{fault}; {advice}")))?)
             }
-            Some((_, [_])) => Err("holds tensors or other flat lists; write lists of rows instead"),
-            _ => Err("does not hold lists of lists of numbers, or JSON text; see --grid-column"),
+            _ => None,
         };
-        let (grid, lists) = grid.map_err(|fault| ReadError::malformed(about(grid_at, fault)))?;
-
-        let id = id_at
-            .and_then(leaf)
-            .filter(|(_, levels)| levels.is_empty())
-            .map(|(id, _)| id);
-        // A file with only some of the frame's rows still has the whole frame's range.
-        let fits = |&[start, stop, step]: &[i128; 3]| {
-            (stop - start + step - step.signum()).checked_div(step) == Some(table.num_rows().into())
-        };
-        let id_range = range.filter(fits).map(|[start, _, step]| [start, step]);
-        if let (Some(at), None, None) = (id_at, id, id_range) {
-            let fault = match range {
-                Some(_) => "is a pandas index that does not fit the file's rows",
-                None => "does not hold strings or numbers",
-            };
-            let advice = "take the ids from another column with --id-column";
-            let message = format!("{}; {advice}", about(at, fault));
-            return Err(ReadError::malformed(message));
-        }
-        Ok(Self {
-            grid,
-            lists,
-            id,
-            id_range,
-        })
+        Ok(Self { grid, lists, ids })
     }
+}
+
+/// The one leaf under a field of the table, and the levels of the lists that it lies in.
+fn leaf_and_levels(table: &FileMetaData, field: usize) -> Option<(Leaf, Vec<i16>)> {
+    let leaf = Leaf::of(table.schema_descr(), field)?;
+    Some((leaf, list_levels(&table.schema().get_fields()[field])))
+}
+
+fn grids_in(table: &FileMetaData, field: usize) -> Result<(Leaf, Option<Lists>), &'static str> {
+    let other = "does not hold lists of lists of numbers, or JSON text; see --grid-column";
+    let (leaf, levels) = leaf_and_levels(table, field).ok_or(other)?;
+    match levels[..] {
+        [] if leaf.meaning == Meaning::Text => Ok((leaf, None)),
+        [has_row, has_cell] if leaf.meaning.is_number() => {
+            let lists = Lists {
+                has_row,
+                has_cell,
+                has_value: table.schema_descr().column(leaf.index).max_def_level(),
+            };
+            Ok((leaf, Some(lists)))
+        }
+        [_] => Err("holds tensors or other flat lists; write lists of rows instead"),
+        _ => Err(other),
+    }
+}
+
+/// The ids in a field, or in the pandas `range` that stands for it.
+fn ids_in(
+    table: &FileMetaData,
+    field: usize,
+    range: Option<[i128; 3]>,
+) -> Result<Ids, &'static str> {
+    let Some([start, stop, step]) = range else {
+        return match leaf_and_levels(table, field) {
+            Some((leaf, levels)) if levels.is_empty() => Ok(Ids::Column(leaf)),
+            _ => Err("does not hold strings or numbers"),
+        };
+    };
+    // A file with only some of the frame's rows still has the whole frame's range.
+    let length = (stop - start + step - step.signum()).checked_div(step);
+    if length != Some(table.num_rows().into()) {
+        return Err("is a pandas index that does not fit the file's rows");
+    }
+    Ok(Ids::Range { start, step })
 }
 
 /// The start, stop and step of an index that pandas keeps only in its metadata.

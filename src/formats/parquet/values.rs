@@ -8,7 +8,7 @@ use parquet::column::reader::{ColumnReader::*, ColumnReaderImpl, get_column_read
 use parquet::{data_type::DataType, errors::Result, schema::types::ColumnDescriptor};
 
 use super::schema::{DAY, Meaning, SECOND};
-use super::{damaged, pages::Queue};
+use super::{error::damaged, pages::Queue};
 use Stored::{Bytes, Float, Integer, Julian};
 
 /// One value, as the file stores it.

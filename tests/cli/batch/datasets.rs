@@ -2,9 +2,9 @@
 
 use std::{fs, io::Write, os::unix::fs::symlink, path::Path, process::Stdio};
 
+use super::parquet_files::{DATASETS, dataset};
 use crate::support::*;
 
-const DATASETS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/datasets");
 const ANSWERS: &str = r#"{"index":0,"id":"crypt","min_health":5}
 {"index":1,"id":"tower","min_health":18}
 {"index":2,"id":"moat","min_health":11}
@@ -27,20 +27,58 @@ fn each_kind_of_dataset_is_solved_and_resumed() {
 }
 
 #[test]
-fn a_folder_that_is_left_out_is_named_and_a_delta_table_is_refused() {
-    let folder = Folder::new();
-    fs::create_dir_all(folder.path("in/_bonus")).unwrap();
-    folder.file("in/a.json", "[[-1]]");
-    let args = ["batch", &folder.path("in")];
-    assert!(dungeon(&args).stderr.contains("_bonus was left out"));
-    fs::create_dir(folder.path("in/_delta_log")).unwrap();
-    dungeon(&args).fails(2, "Delta or Hudi table");
+fn a_folder_is_refused_if_it_is_not_known_which_files_count() {
+    for staged in ["_temporary/0/a.json", "_tmp.-ext-10000/a", "day=1/_bonus/a"] {
+        let folder = Folder::new();
+        folder.file("in/a.json", "[[-1]]");
+        folder.file(&format!("in/{staged}"), "[[-9]]");
+        dungeon(&["batch", &folder.path("in"), "--include", "*.json"]).fails(2, "staging area");
+    }
 }
 
 #[test]
-fn any_folder_of_a_table_with_a_log_is_refused_and_a_named_file_is_a_warning() {
+fn include_chooses_a_folders_files_and_some_file_must_be_left() {
+    let folder = Folder::new();
+    let input = folder.path("");
+    folder.file("_SUCCESS", "");
+    dungeon(&["batch", &input]).fails(2, "it holds no file to read");
+    dungeon(&["batch", &input, "--include", "[a"]).fails(2, "--include");
+
+    folder.file("day=1/a.parquet", dataset("polars.parquet"));
+    folder.file("stats.csv", "3");
+    folder.file("z.json", "[[0]]");
+    symlink("nowhere", folder.path("latest")).unwrap();
+    let only_parquet = ["batch", &input, "--include", "*.parquet"];
+    assert_eq!(dungeon(&only_parquet).quiet(), ANSWERS);
+    let both = run(command(&only_parquet).args(["--include", "?.json"])).quiet();
+    assert_eq!(both.lines().count(), 4);
+    dungeon(&["batch", &input, "--include", "*.npy"]).fails(2, "matches --include");
+}
+
+#[test]
+fn a_file_that_is_not_read_whole_is_counted_apart_from_bad_grids() {
+    let folder = Folder::new();
+    folder.file("in/a", &dataset("polars.parquet")[..200]);
+    folder.file("in/b.jsonl", "[[-1]]\n[[1],[]]\n");
+    folder.file("in/c", dataset("other-names.parquet"));
+    folder.file("in/d", dataset("mixed.npz"));
+    let (input, output) = (folder.path("in"), folder.path("out"));
+    // The second run keeps every line.
+    for _ in 0..2 {
+        let ran = dungeon(&["batch", &input, "--output", &output, "--resume"]);
+        for complaint in ["in/a: the Parquet file is cut short", "use --include"] {
+            assert!(ran.stderr.contains(complaint), "{ran:?}");
+        }
+        ran.fails(2, "3 of 4 files could not be read whole; 1 of 5 grids");
+        assert_eq!(read(&output).lines().count(), 8);
+    }
+}
+
+#[test]
+fn any_folder_or_file_of_a_table_with_a_log_is_refused() {
     for (log, kind) in [
         ("_delta_log/0.json", "Delta"),
+        ("_spark_metadata/0", "Spark"),
         ("metadata/00001-a.metadata.json", "Iceberg"),
     ] {
         let folder = Folder::new();
@@ -49,7 +87,6 @@ fn any_folder_of_a_table_with_a_log_is_refused_and_a_named_file_is_a_warning() {
             &format!("lake/table/{log}"),
             "links/a.json",
         ] {
-            fs::create_dir_all(Path::new(&folder.path(name)).parent().unwrap()).unwrap();
             folder.file(name, "[[-1]]");
         }
         symlink("../lake/table/data", folder.path("links/data")).unwrap();
@@ -58,15 +95,13 @@ fn any_folder_of_a_table_with_a_log_is_refused_and_a_named_file_is_a_warning() {
             "lake/table",
             "lake/table/data",
             "lake/table/data/day=1",
+            "lake/table/data/day=1/a.json",
             "links",
         ] {
             let ran = dungeon(&["batch", &folder.path(input)]);
             assert!(ran.stderr.contains("solve_table"), "{input}: {ran:?}");
             ran.fails(2, &format!("part of the {kind}"));
         }
-        let ran = dungeon(&["batch", &folder.path("lake/table/data/day=1/a.json")]);
-        assert!(ran.stderr.starts_with("warning: ") && ran.stderr.contains("deleted rows"));
-        assert_eq!(ran.exits(0), "{\"index\":0,\"min_health\":2}\n");
     }
 }
 
@@ -96,6 +131,10 @@ fn a_partition_gives_its_id_to_the_grids_that_have_none() {
         ids(&["in", "--id-column", "name"]),
         r#""a/b" "a/b" "007" "1""#
     );
+    add("other/my%20id=NULL", "[[0]]");
+    add("other/my%20id=5", "[[0]]");
+    assert_eq!(ids(&["other", "--id-column", "my id"]), "5 null");
+    assert_eq!(ids(&["in/id=7/name=a%2Fb"]), "null null");
     assert_eq!(ids(&["in/id=7", "--output", "out"]), "");
     assert_eq!(parse(&read(&folder.path("out")))[1]["id"], 7);
 
@@ -142,7 +181,7 @@ fn the_closing_line_says_which_answers_are_unverified_after_a_resume_too() {
     ];
     for _ in 0..2 {
         dungeon(&args).fails(
-            1,
+            2,
             &format!("the answers at index 1 to 3 ({cut}) are unverified"),
         );
     }
@@ -160,7 +199,6 @@ fn a_folder_is_read_in_order_of_path_and_names_its_lone_grids() {
         ("in/a.json", r#"{"id":7,"grid":[[0]]}"#),
         ("in/_intro.json", "[[-4]]"),
         ("in/_SUCCESS", ""),
-        ("in/_temporary/part.json", "[[-9]]"),
         ("in/.git/config", "[[-9]]"),
     ] {
         folder.file(name, content);
@@ -211,17 +249,6 @@ fn flat_lines_all_have_the_same_keys_and_resume() {
     batch(&["--route", "-o", "out", "--resume"]).fails(2, "begun with --flat");
     batch(&["--flat", "--route", "-o", "out", "--resume"]).fails(1, "1 of 3 grids");
     assert_eq!(read(&folder.path("out")), lines);
-}
-
-#[test]
-fn an_output_whose_name_promises_another_format_is_a_warning() {
-    let folder = Folder::new();
-    for name in ["out.parquet", "out.CSV", "out.jsonl.gz"] {
-        let output = folder.path(name);
-        let ran = piped(&["batch", "-", "-o", &output], CLASSIC);
-        assert!(ran.stderr.contains("use solve_table"));
-        ran.fails(0, &format!("warning: {output} will hold plain JSON Lines"));
-    }
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn no_file_gets_a_silent_wrong_answer() {
         let outcome = match ran.code {
             Some(0) if is_right => "answer",
             Some(0) if ran.stderr.starts_with("warning: ") => "warning",
-            Some(1) if answers[0].is_null() && is_named => "refusal",
+            Some(1 | 2) if answers[0].is_null() && is_named => "refusal",
             _ => "something else",
         };
         assert!(

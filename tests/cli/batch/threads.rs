@@ -1,39 +1,11 @@
 //! Jobs that are read on several threads.
 
-use std::{fs, process::Command, sync::Arc};
+use std::{fs, process::Command};
 
-use parquet::data_type::{ByteArray, ByteArrayType};
-use parquet::file::{properties::WriterProperties, writer::SerializedFileWriter};
-use parquet::schema::parser::parse_message_type;
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
+use super::parquet_files::{GROUP_ROWS, damaged_from, parquet};
 use crate::support::*;
-
-const GROUP_ROWS: usize = 100;
-
-/// Row groups of about 200 KB, uncompressed, with each grid as JSON text.
-fn parquet(grids: &[Grid]) -> Vec<u8> {
-    let schema = parse_message_type("message levels { required binary grid (UTF8); }").unwrap();
-    let plain = WriterProperties::builder()
-        .set_dictionary_enabled(false)
-        .build();
-    let mut writer = SerializedFileWriter::new(Vec::new(), schema.into(), Arc::new(plain)).unwrap();
-    for grids in grids.chunks(GROUP_ROWS) {
-        let texts: Vec<_> = grids
-            .iter()
-            .map(|it| ByteArray::from(&*format!("{it:?}")))
-            .collect();
-        let mut group = writer.next_row_group().unwrap();
-        let mut column = group.next_column().unwrap().unwrap();
-        column
-            .typed::<ByteArrayType>()
-            .write_batch(&texts, None, None)
-            .unwrap();
-        column.close().unwrap();
-        group.close().unwrap();
-    }
-    writer.into_inner().unwrap()
-}
 
 /// A process inherits the cores of the thread that starts it.
 fn on_one_core(mut command: Command) -> Ran {
@@ -93,19 +65,16 @@ fn sections_and_files_keep_their_order_and_resume() {
 #[test]
 fn one_error_stands_for_all_the_sections_after_a_damaged_page() {
     let (folder, grids) = (Folder::new(), grids(1500, 20, 20));
-    let (mut damaged, intact) = (parquet(&grids), 4 * GROUP_ROWS);
-    // The length of the first text in the fifth row group.
-    let text = format!("{:?}", grids[intact]);
-    let at = memchr::memmem::find(&damaged, text.as_bytes()).unwrap();
-    damaged[at - 4..at].fill(0x7F);
+    let intact = 4 * GROUP_ROWS;
+    let damaged = damaged_from(&grids, intact);
     let (first, second) = (folder.file("a", damaged), folder.file("b", CLASSIC));
-    let lines = dungeon(&["batch", &first, &second]).exits(1);
+    let lines = dungeon(&["batch", &first, &second]).exits(2);
     assert_eq!(
         healths(&lines),
         [expected(&grids[..intact]), vec![None, Some(7)]].concat()
     );
     assert_eq!(
-        on_one_core(command(&["batch", &first, &second])).exits(1),
+        on_one_core(command(&["batch", &first, &second])).exits(2),
         lines
     );
 }

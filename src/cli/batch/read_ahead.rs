@@ -15,16 +15,13 @@ pub fn flatten<T: Send + 'static>(
     mut tasks: impl Iterator<Item = Task<T>>,
     bytes: fn(&T) -> usize,
 ) -> impl Iterator<Item = T> {
-    let ahead = thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
+    let spare_threads = thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
     let mut started = VecDeque::new();
     let in_turn = iter::from_fn(move || {
         let due = started.pop_front().or_else(|| tasks.next())?;
-        started.extend(
-            tasks
-                .by_ref()
-                .take(ahead - started.len())
-                .map(|task| start(task, bytes)),
-        );
+        for task in tasks.by_ref().take(spare_threads - started.len()) {
+            started.push_back(start(task, bytes));
+        }
         Some(due)
     });
     in_turn.flatten()
@@ -33,19 +30,23 @@ pub fn flatten<T: Send + 'static>(
 fn start<T: Send + 'static>(task: Task<T>, bytes: fn(&T) -> usize) -> Task<T> {
     let (sender, chunks) = mpsc::sync_channel(AHEAD_BYTES / CHUNK_BYTES);
     let running = thread::spawn(move || {
-        let (mut chunk, mut held) = (Vec::new(), 0);
+        let mut chunk = Vec::new();
+        let mut held_bytes = 0;
         for item in task {
-            held += bytes(&item);
+            held_bytes += bytes(&item);
             chunk.push(item);
             // Empty chunks follow a large item, so that it takes its share of the channel.
-            while held >= CHUNK_BYTES {
+            while held_bytes >= CHUNK_BYTES {
                 sender.send(mem::take(&mut chunk))?;
-                held -= CHUNK_BYTES;
+                held_bytes -= CHUNK_BYTES;
             }
         }
         sender.send(chunk)
     });
     // A thread that panicked must not pass for one that finished.
-    let end = iter::once_with(|| running.join().map_err(panic::resume_unwind));
-    Box::new(chunks.into_iter().flatten().chain(end.filter_map(|_| None)))
+    let end = iter::once(running).filter_map(|running| match running.join() {
+        Ok(_) => None,
+        Err(panic) => panic::resume_unwind(panic),
+    });
+    Box::new(chunks.into_iter().flatten().chain(end))
 }

@@ -1,0 +1,174 @@
+//! A folder of scored files. While it holds `_SUCCESS`, they are exactly those of one job's inputs.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use walkdir::WalkDir;
+
+use super::{part::looks_like_parquet, provenance::Existing};
+use crate::cli::{
+    batch::{
+        IfExists, JobInput,
+        destination::already_exists,
+        folder::{is_hidden, is_marker, unreadable},
+        partial_file::{PartialFile, folder_of, remove_if_present, sync_folder, try_lock},
+    },
+    error::{Error, cannot},
+    input::Input,
+};
+
+const SUCCESS: &str = "_SUCCESS";
+/// Parts are written one at a time, so they share one name until they are whole.
+const PARTIAL: &str = ".partial";
+
+pub struct OutputFolder<'a> {
+    root: &'a Path,
+    /// The scored file of each input.
+    targets: Vec<PathBuf>,
+    /// The scored files whose inputs have gone.
+    stale: Vec<PathBuf>,
+    /// The folder itself, held open to keep other jobs out.
+    lock: Option<File>,
+}
+
+impl<'a> OutputFolder<'a> {
+    /// Checks that the job may take the folder, and changes nothing.
+    pub fn inspect(
+        root: &'a Path,
+        inputs: &[JobInput],
+        if_exists: IfExists,
+    ) -> Result<Self, Error> {
+        let mut folder = Self {
+            root,
+            targets: targets(root, inputs)?,
+            stale: Vec::new(),
+            lock: None,
+        };
+        if root.exists() {
+            folder.lock()?;
+            folder.stale = folder.find_stale(if_exists)?;
+        }
+        Ok(folder)
+    }
+
+    pub fn targets(&self) -> &[PathBuf] {
+        &self.targets
+    }
+
+    fn lock(&mut self) -> Result<(), Error> {
+        let name = self.root.display();
+        let folder = File::open(self.root).map_err(cannot("write", &name))?;
+        if !try_lock(&folder) {
+            return Err(Error::Usage(format!("another batch is writing {name}")));
+        }
+        self.lock = Some(folder);
+        Ok(())
+    }
+
+    /// Another writer's Parquet can neither be removed nor pass for part of the output.
+    fn find_stale(&self, if_exists: IfExists) -> Result<Vec<PathBuf>, Error> {
+        let targets: HashSet<&Path> = self.targets.iter().map(PathBuf::as_path).collect();
+        let walk = WalkDir::new(self.root).into_iter();
+        let visible = walk.filter_entry(|it| it.depth() == 0 || !is_hidden(it.file_name()));
+        let mut stale = Vec::new();
+        for entry in visible {
+            let entry = entry.map_err(|error| unreadable(self.root, error))?;
+            let path = entry.path();
+            if !path.is_file() {
+                continue;
+            }
+            if if_exists == IfExists::Refuse {
+                return Err(already_exists(self.root));
+            }
+            let is_other = !targets.contains(path) && !is_marker(entry.file_name());
+            if is_other && looks_like_parquet(path).map_err(cannot("read", path.display()))? {
+                if !matches!(Existing::at(path)?, Existing::Scored(_)) {
+                    return Err(Error::Usage(format!(
+                        "{} is not a scored file, but would be read as part of the output; move \
+                         it, or write to another folder",
+                        path.display()
+                    )));
+                }
+                stale.push(entry.into_path());
+            }
+        }
+        Ok(stale)
+    }
+
+    pub fn begin(&mut self) -> Result<(), Error> {
+        let about_root = || cannot("write", self.root.display());
+        fs::create_dir_all(self.root).map_err(about_root())?;
+        if self.lock.is_none() {
+            self.lock()?;
+        }
+        remove_if_present(&self.root.join(SUCCESS))
+            .and_then(|()| sync_folder(self.root))
+            .map_err(cannot("write", self.root.display()))?;
+        Ok(())
+    }
+
+    pub fn partial_file(&self, target: &Path) -> io::Result<PartialFile> {
+        fs::create_dir_all(folder_of(target))?;
+        PartialFile::create(self.root.join(PARTIAL))
+    }
+
+    /// Marks the folder as whole, once all that the mark vouches for is on disk.
+    pub fn finish(self) -> io::Result<()> {
+        for file in &self.stale {
+            remove_if_present(file).map_err(cannot("remove", file.display()))?;
+            for folder in self.folders_above(file) {
+                // Only an empty folder goes, such as the partition of a day that has gone.
+                let _ = fs::remove_dir(folder);
+            }
+        }
+        let mark = || {
+            let changed = self.targets.iter().chain(&self.stale);
+            let folders: BTreeSet<_> = changed.flat_map(|it| self.folders_above(it)).collect();
+            for folder in folders.into_iter().filter(|folder| folder.exists()) {
+                sync_folder(folder)?;
+            }
+            remove_if_present(&self.root.join(PARTIAL))?;
+            sync_folder(self.root)?;
+            File::create(self.root.join(SUCCESS))?;
+            sync_folder(self.root)
+        };
+        mark().map_err(cannot("write", self.root.display()))
+    }
+
+    /// The folders between a file and the root, deepest first.
+    fn folders_above<'p>(&self, file: &'p Path) -> impl Iterator<Item = &'p Path> {
+        let folders = file.ancestors().skip(1);
+        folders.take_while(|&folder| folder != self.root)
+    }
+}
+
+/// A file of an input folder keeps its path within it, and a file that was named keeps its name.
+fn targets(root: &Path, inputs: &[JobInput]) -> Result<Vec<PathBuf>, Error> {
+    let mut sources: HashMap<&Path, &str> = HashMap::new();
+    let mut targets = Vec::new();
+    for input in inputs {
+        let name = &input.name;
+        let place = match (&input.path_in_folder, &input.input, input.stamp) {
+            (Some(path), ..) => path.as_path(),
+            (None, Input::File(path), Some(_)) => path.file_name().unwrap_or_default().as_ref(),
+            _ => {
+                return Err(Error::Usage(format!(
+                    "{name} has no name to give its scored file; use --output scored.parquet"
+                )));
+            }
+        };
+        let target = root.join(place);
+        if let Some(other) = sources.insert(place, name) {
+            return Err(Error::Usage(format!(
+                "{other} and {name} would both be written to {}; name a folder that holds both",
+                target.display()
+            )));
+        }
+        targets.push(target);
+    }
+    Ok(targets)
+}

@@ -1,0 +1,74 @@
+//! The note in a scored file's footer, which tells `--resume` what the file was made from.
+
+use std::{fs::File, io, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cli::{
+        batch::resume::{VERSION, hash},
+        error::cannot,
+    },
+    formats::{
+        ReadError,
+        parquet::scored::{UnscoredTable, note_in},
+    },
+};
+
+#[derive(Serialize, Deserialize)]
+pub struct Note {
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// The rows that have an error, which a resumed job must still report.
+    pub errors: u64,
+}
+
+/// All that decides a scored file: the flags that shape it, and the content of its input.
+#[derive(Serialize, Deserialize, PartialEq)]
+pub struct Origin {
+    version: u64,
+    route: bool,
+    grid_column: Option<String>,
+    bytes: u64,
+    xxh3_128: String,
+}
+
+impl Origin {
+    pub fn new(
+        table: &UnscoredTable,
+        route: bool,
+        grid_column: Option<String>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            version: VERSION,
+            route,
+            grid_column,
+            bytes: table.stamp().length,
+            xxh3_128: hash(table.content())?,
+        })
+    }
+}
+
+/// What lies at a path of the output.
+pub enum Existing {
+    Nothing,
+    /// It has no note if a later release wrote that in a form unknown here.
+    Scored(Option<Note>),
+    /// A sound Parquet file from another writer.
+    Foreign,
+    /// A file that is damaged, or is not Parquet.
+    Unreadable,
+}
+
+impl Existing {
+    pub fn at(path: &Path) -> io::Result<Self> {
+        let is_fault = |error: &io::Error| error.get_ref().is_some_and(|it| it.is::<ReadError>());
+        match File::open(path).and_then(note_in) {
+            Ok(Some(note)) => Ok(Self::Scored(serde_json::from_str(&note).ok())),
+            Ok(None) => Ok(Self::Foreign),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::Nothing),
+            Err(error) if is_fault(&error) => Ok(Self::Unreadable),
+            Err(error) => Err(cannot("read", path.display())(error)),
+        }
+    }
+}
