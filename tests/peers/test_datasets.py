@@ -63,7 +63,9 @@ WRITERS = {
     "pandas-csv": lambda table, path: as_text(table).to_pandas().to_csv(path, compression="gzip"),
 }
 READERS = {
-    "pandas": lambda path: pa.Table.from_pandas(pd.read_json(path, lines=True)),
+    "pandas": lambda path: pa.Table.from_pandas(
+        pd.read_json(path, lines=True, engine="pyarrow", dtype_backend="pyarrow")
+    ),
     "polars": lambda path: pl.read_ndjson(path).to_arrow(),
     "duckdb": lambda path: pa.table(duckdb.read_json(path)),
 }
@@ -80,6 +82,16 @@ def test_a_dataset_is_solved_and_its_answers_load(job, writer, tmp_path):
         assert found["min_health"] == answers
         assert found["error_reason"][FIRST_ERROR + 1] == "RAGGED_GRID"
         assert [bool(error) for error in found["error"]] == [it is None for it in answers]
+
+
+@pytest.mark.parametrize("writer", [it for it in WRITERS if "csv" not in it and "json" not in it])
+def test_a_dataset_comes_back_scored(job, writer, tmp_path):
+    (table, answers), dataset = job, str(tmp_path / "in")
+    WRITERS[writer](table, dataset)
+    assert batch(dataset, "--route", "-o", f"{tmp_path}/out/").returncode == 1
+    scored = pq.read_table(tmp_path / "out")
+    assert scored.select(["id", "grid"]).equals(pq.read_table(dataset))
+    assert scored["min_health"].to_pylist() == answers
 
 
 def batch(*inputs):
@@ -111,8 +123,7 @@ def assert_refused(kind, *folders):
 def test_a_delta_table_and_its_partitions_are_refused(tmp_path):
     deltalake.write_deltalake(tmp_path, levels([1, 2, 3]), partition_by=["day"])
     deltalake.DeltaTable(tmp_path).delete("id = 2")
-    assert_refused("Delta", tmp_path, tmp_path / "day=1")
-    assert "deleted rows" in batch(*tmp_path.glob("day=1/*")).stderr
+    assert_refused("Delta", tmp_path, tmp_path / "day=1", *tmp_path.glob("day=1/*"))
 
 
 def test_an_iceberg_table_and_its_data_are_refused(tmp_path):
@@ -138,7 +149,7 @@ def test_ids_come_back_from_the_names_of_partitions(writer, ids, tmp_path):
     PARTITIONERS[writer](levels(ids), str(tmp_path / "in"))
     expected = dict(enumerate(ids, 1))
     assert ids_and_answers(tmp_path / "in") == expected
-    assert ids_and_answers(*tmp_path.glob("in/*/*"), "--id-column", "id") == expected
+    assert ids_and_answers(*tmp_path.glob("in/*"), "--id-column", "id") == expected
 
 
 @pytest.mark.parametrize(
