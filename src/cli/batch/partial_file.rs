@@ -27,7 +27,12 @@ impl PartialFile {
     }
 
     pub fn create(path: PathBuf) -> io::Result<Self> {
-        let file = File::options().append(true).create(true).open(&path)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)?;
         // Another job may have published the file between the opening and the locking.
         let is_ours = try_lock(&file) && is_named(&file, &path)?;
         if !is_ours {

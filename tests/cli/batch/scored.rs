@@ -7,6 +7,7 @@ use std::{
 };
 
 use parquet::{
+    basic::ColumnOrder,
     file::reader::{FileReader, SerializedFileReader},
     record::Field,
 };
@@ -100,6 +101,21 @@ fn ids_of_any_type_no_rows_and_a_pipe_are_no_obstacle() {
         run(command(&["batch", "-", "-o", &output]).stdin(stdin)).quiet();
         assert_eq!(column(&output, "min_health"), answers);
     }
+}
+
+#[test]
+fn floats_keep_their_statistics_in_an_order_that_older_readers_know() {
+    let folder = Folder::new();
+    folder.file("in", dataset("pyarrow-double.parquet"));
+    batch_in(&folder, "in -o out.parquet").quiet();
+    let output = File::open(folder.path("out.parquet")).unwrap();
+    let reader = SerializedFileReader::new(output).unwrap();
+    for order in reader.metadata().file_metadata().column_orders().unwrap() {
+        assert!(matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_)));
+    }
+    let grids = reader.metadata().row_group(0).column(1);
+    let greatest = grids.statistics().unwrap().max_bytes_opt().unwrap();
+    assert_eq!(greatest, 9.0_f64.to_le_bytes());
 }
 
 #[test]

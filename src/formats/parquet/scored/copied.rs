@@ -65,22 +65,15 @@ pub fn append<W: Write + Send>(
     Ok(())
 }
 
-/// The new footer declares the library's own order for each type. A minimum and maximum that were
-/// found in another `order` could make readers skip rows that they want.
+/// The new footer declares the order of each column's type. A minimum and maximum that were found
+/// in another `order` could make readers skip rows that they want.
 fn with_valid_statistics(
     chunk: &ColumnChunkMetaData,
     order: ColumnOrder,
 ) -> Result<ColumnChunkMetaData> {
-    let column = chunk.column_descr();
-    let declared = ColumnOrder::column_order_for_type(
-        column.logical_type_ref(),
-        column.converted_type(),
-        column.physical_type(),
-    );
-    if order == declared {
-        Ok(chunk.clone())
-    } else {
-        chunk.clone().into_builder().clear_statistics().build()
+    match order {
+        ColumnOrder::TYPE_DEFINED_ORDER(_) => Ok(chunk.clone()),
+        _ => chunk.clone().into_builder().clear_statistics().build(),
     }
 }
 

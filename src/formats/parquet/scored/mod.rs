@@ -3,6 +3,7 @@
 //! Its own columns are copied as they are stored, so only the new ones are encoded.
 
 mod added;
+mod column_orders;
 mod copied;
 mod descriptions;
 
@@ -211,6 +212,9 @@ impl ScoredWriter<'_> {
     pub fn finish(mut self, note: String) -> io::Result<()> {
         self.file
             .append_key_value_metadata(KeyValue::new(NOTE_KEY.into(), note));
-        self.file.into_inner().map_err(unwrapped)?.flush()
+        let columns = self.file.schema_descr().num_columns();
+        let mut output = self.file.into_inner().map_err(unwrapped)?;
+        output.flush()?;
+        column_orders::declare_type_order(output.get_ref(), columns)
     }
 }
