@@ -219,6 +219,7 @@ fn a_wrong_usage_changes_nothing() {
     }
     folder.file("in/stats.csv", "levels\n3\n");
     batch_in(&folder, "in/a.parquet -o scored.parquet").quiet();
+    batch_in(&folder, "raw -o months/january/").quiet();
     let before = files(&folder.path(""));
     for (args, complaint) in [
         (
@@ -235,10 +236,8 @@ fn a_wrong_usage_changes_nothing() {
         ("raw/a.parquet -o raw/ --overwrite", "is the input"),
         ("raw/a.parquet -o raw/a.parquet --overwrite", "is the input"),
         ("in/a.parquet -o raw/ --resume", "did not write it"),
-        (
-            "raw -o other/ --overwrite",
-            "z.parquet is not a scored file",
-        ),
+        ("raw -o other/ --overwrite", "z.parquet was not scored"),
+        ("raw -o months/ --resume", "a.parquet was not scored"),
         ("raw -o x.CSV", "add --flat"),
         ("raw -o x.jsonl.gz", "pipe the lines to gzip"),
     ] {

@@ -8,16 +8,11 @@ mod part;
 mod provenance;
 mod writer;
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-    thread,
-};
+use std::{io, path::Path, sync::Arc, thread};
 
 use self::{
     output_folder::OutputFolder,
-    part::{Part, Parts},
+    part::{Part, Parts, Target},
     provenance::Existing,
 };
 use super::{
@@ -58,16 +53,20 @@ pub fn to_file(
     solver: &Solver,
 ) -> Result<Summary, Error> {
     // A link goes on pointing to the output.
-    let target = match path.is_symlink() {
+    let real_path = match path.is_symlink() {
         true => path.canonicalize().unwrap_or_else(|_| path.to_owned()),
         false => path.to_owned(),
     };
-    let job = Job::plan(spec, vec![target.clone()], if_exists)?;
+    let target = Target {
+        path: real_path.clone(),
+        in_folder: None,
+    };
+    let job = Job::plan(spec, vec![target], if_exists)?;
     let summary = job.run(solver, &PartialFile::beside)?;
     if summary.unread_files.is_empty() {
         // An earlier release may have left JSON Lines under this name, and their record beside it.
         remove_if_present(&json_lines::resume_path(path))
-            .and_then(|()| sync_folder(folder_of(&target)))
+            .and_then(|()| sync_folder(folder_of(&real_path)))
             .map_err(cannot("write", path.display()))?;
     }
     Ok(summary)
@@ -98,9 +97,9 @@ struct Job {
 
 impl Job {
     /// Decides what to do for each input, whose scored file is at the same index of `targets`.
-    fn plan(spec: Spec, targets: Vec<PathBuf>, if_exists: IfExists) -> Result<Self, Error> {
+    fn plan(spec: Spec, targets: Vec<Target>, if_exists: IfExists) -> Result<Self, Error> {
         for target in &targets {
-            check_target(target, &spec.inputs, if_exists)?;
+            check_target(&target.path, &spec.inputs, if_exists)?;
         }
         let mut job = Self {
             parts: Parts::new(spec.options, spec.route),
@@ -118,7 +117,7 @@ impl Job {
         Ok(job)
     }
 
-    fn add(&mut self, input: JobInput, target: PathBuf, if_exists: IfExists) -> Result<(), Error> {
+    fn add(&mut self, input: JobInput, target: Target, if_exists: IfExists) -> Result<(), Error> {
         let part = Part::new(&input, target, self.parts.options.format)?;
         let table = self.parts.open(&input, &part);
         let table = match table.and_then(|table| table.check().map(|()| table)) {
@@ -149,13 +148,15 @@ impl Job {
     }
 
     /// How many errors the `target` holds, if it is what this job would make of the table.
-    fn errors_if_kept(&self, table: &UnscoredTable, target: &Path) -> Result<Option<u64>, Error> {
-        match Existing::at(target)? {
-            Existing::Scored(Some(note)) if note.origin == self.parts.origin(table)? => {
-                Ok(Some(note.errors))
+    fn errors_if_kept(&self, table: &UnscoredTable, target: &Target) -> Result<Option<u64>, Error> {
+        match Existing::at(&target.path)? {
+            Existing::Scored(Some(note)) => {
+                let is_same =
+                    note.path == target.in_folder && note.origin == self.parts.origin(table)?;
+                Ok(is_same.then_some(note.errors))
             }
-            Existing::Foreign => Err(refusal(target, "dungeon batch did not write it")),
-            Existing::Nothing | Existing::Unreadable | Existing::Scored(_) => Ok(None),
+            Existing::Foreign => Err(refusal(&target.path, "dungeon batch did not write it")),
+            Existing::Nothing | Existing::Unreadable | Existing::Scored(None) => Ok(None),
         }
     }
 

@@ -9,7 +9,10 @@ use std::{
 
 use walkdir::WalkDir;
 
-use super::{part::looks_like_parquet, provenance::Existing};
+use super::{
+    part::{Target, looks_like_parquet},
+    provenance::Existing,
+};
 use crate::cli::{
     batch::{
         IfExists, JobInput,
@@ -28,7 +31,7 @@ const PARTIAL: &str = ".partial";
 pub struct OutputFolder<'a> {
     root: &'a Path,
     /// The scored file of each input.
-    targets: Vec<PathBuf>,
+    targets: Vec<Target>,
     /// The scored files whose inputs have gone.
     stale: Vec<PathBuf>,
     /// The folder itself, held open to keep other jobs out.
@@ -55,7 +58,7 @@ impl<'a> OutputFolder<'a> {
         Ok(folder)
     }
 
-    pub fn targets(&self) -> &[PathBuf] {
+    pub fn targets(&self) -> &[Target] {
         &self.targets
     }
 
@@ -69,9 +72,9 @@ impl<'a> OutputFolder<'a> {
         Ok(())
     }
 
-    /// Another writer's Parquet can neither be removed nor pass for part of the output.
+    /// Any other Parquet can neither be removed nor pass for part of the output.
     fn find_stale(&self, if_exists: IfExists) -> Result<Vec<PathBuf>, Error> {
-        let targets: HashSet<&Path> = self.targets.iter().map(PathBuf::as_path).collect();
+        let targets: HashSet<&Path> = self.targets.iter().map(|it| it.path.as_path()).collect();
         let walk = WalkDir::new(self.root).into_iter();
         let visible = walk.filter_entry(|it| it.depth() == 0 || !is_hidden(it.file_name()));
         let mut stale = Vec::new();
@@ -86,10 +89,10 @@ impl<'a> OutputFolder<'a> {
             }
             let is_other = !targets.contains(path) && !is_marker(entry.file_name());
             if is_other && looks_like_parquet(path).map_err(cannot("read", path.display()))? {
-                if !matches!(Existing::at(path)?, Existing::Scored(_)) {
+                if !was_scored_into(path, entry.relative_path())? {
                     return Err(Error::Usage(format!(
-                        "{} is not a scored file, but would be read as part of the output; move \
-                         it, or write to another folder",
+                        "{} was not scored into this folder, but would be read as part of it; \
+                         move it, or write to another folder",
                         path.display()
                     )));
                 }
@@ -126,7 +129,7 @@ impl<'a> OutputFolder<'a> {
             }
         }
         let mark = || {
-            let changed = self.targets.iter().chain(&self.stale);
+            let changed = self.targets.iter().map(|it| &it.path).chain(&self.stale);
             let folders: BTreeSet<_> = changed.flat_map(|it| self.folders_above(it)).collect();
             for folder in folders.into_iter().filter(|folder| folder.exists()) {
                 sync_folder(folder)?;
@@ -146,8 +149,17 @@ impl<'a> OutputFolder<'a> {
     }
 }
 
+/// Whether a file is at the `place` in its folder for which it was written. The output of another
+/// job, such as one that wrote to a folder inside this one, is not.
+fn was_scored_into(file: &Path, place: &Path) -> io::Result<bool> {
+    Ok(match Existing::at(file)? {
+        Existing::Scored(Some(note)) => note.path.is_some_and(|it| it == place.to_string_lossy()),
+        _ => false,
+    })
+}
+
 /// A file of an input folder keeps its path within it, and a file that was named keeps its name.
-fn targets(root: &Path, inputs: &[JobInput]) -> Result<Vec<PathBuf>, Error> {
+fn targets(root: &Path, inputs: &[JobInput]) -> Result<Vec<Target>, Error> {
     let mut sources: HashMap<&Path, &str> = HashMap::new();
     let mut targets = Vec::new();
     for input in inputs {
@@ -168,7 +180,10 @@ fn targets(root: &Path, inputs: &[JobInput]) -> Result<Vec<PathBuf>, Error> {
                 target.display()
             )));
         }
-        targets.push(target);
+        targets.push(Target {
+            path: target,
+            in_folder: Some(place.to_string_lossy().into_owned()),
+        });
     }
     Ok(targets)
 }

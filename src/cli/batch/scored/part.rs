@@ -25,8 +25,16 @@ use crate::{
     },
 };
 
+/// Where a scored file goes.
+#[derive(Clone)]
+pub struct Target {
+    pub path: PathBuf,
+    /// Its place in the output folder, unless it is the whole output.
+    pub in_folder: Option<String>,
+}
+
 pub struct Part {
-    pub target: PathBuf,
+    pub target: Target,
     content: Content,
 }
 
@@ -39,7 +47,7 @@ enum Content {
 
 impl Part {
     /// Refuses an input that is not meant to be Parquet.
-    pub fn new(input: &JobInput, target: PathBuf, format: Option<Format>) -> Result<Self, Error> {
+    pub fn new(input: &JobInput, target: Target, format: Option<Format>) -> Result<Self, Error> {
         let about_input = || cannot("read", &input.name);
         let content = Content::of(input).map_err(about_input())?;
         let is_parquet = match (format, &content) {

@@ -19,6 +19,8 @@ use crate::{
 pub struct Note {
     #[serde(flatten)]
     pub origin: Origin,
+    /// Its place in the output folder, if it is part of one. Only that folder's job may delete it.
+    pub path: Option<String>,
     /// The rows that have an error, which a resumed job must still report.
     pub errors: u64,
 }

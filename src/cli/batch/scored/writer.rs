@@ -133,16 +133,15 @@ struct Writer<'a, R> {
 
 impl<R: Iterator<Item = Row>> Writer<'_, R> {
     fn write(&mut self, input: &JobInput, part: &Part) -> io::Result<()> {
+        let target = &part.target.path;
         let reading = || cannot("read", &input.name);
-        let writing = || cannot("write", part.target.display());
+        let writing = || cannot("write", target.display());
         let copying = || {
-            let files = format!("{} from {}", part.target.display(), input.name);
+            let files = format!("{} from {}", target.display(), input.name);
             cannot("write", files)
         };
-        let partial = (self.begin)(&part.target).map_err(writing())?;
-        partial
-            .take_permissions_of(&part.target)
-            .map_err(writing())?;
+        let partial = (self.begin)(target).map_err(writing())?;
+        partial.take_permissions_of(target).map_err(writing())?;
         let table = self.parts.open(input, part).map_err(reading())?;
         let origin = self.parts.origin(&table).map_err(reading())?;
 
@@ -155,9 +154,13 @@ impl<R: Iterator<Item = Row>> Writer<'_, R> {
         if !file.write_rows(scores).map_err(copying())? {
             return Ok(());
         }
-        let note = serde_json::to_string(&Note { origin, errors })?;
+        let note = serde_json::to_string(&Note {
+            origin,
+            path: part.target.in_folder.clone(),
+            errors,
+        })?;
         file.finish(note).map_err(writing())?;
-        partial.publish(&part.target).map_err(writing())?;
+        partial.publish(target).map_err(writing())?;
         self.written.rows += table.rows();
         self.written.errors += errors;
         Ok(())
