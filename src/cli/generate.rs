@@ -61,8 +61,10 @@ fn write_jsonl(out: &mut impl Write, args: &Args, mut cells: RandomCells) -> io:
 fn write_npy(out: &mut impl Write, args: &Args, mut cells: RandomCells) -> io::Result<()> {
     // Version 1.0, and a header of 118 bytes: room for any shape, and the cells start at 128.
     const PREFIX: &[u8] = b"\x93NUMPY\x01\x00\x76\x00";
-    let (count, size) = (args.count.get(), args.grids.size);
-    let (Size { rows, cols }, width) = (size, cells.cell_type().size());
+    let count = args.count.get();
+    let size = args.grids.size;
+    let Size { rows, cols } = size;
+    let width = cells.cell_type().size();
     let stack = if count > 1 {
         format!("{count}, ")
     } else {

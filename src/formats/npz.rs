@@ -28,7 +28,8 @@ struct Member {
 
 /// The grids of the array that is named for them, or else of each array in turn.
 pub fn read(file: InputFile, context: &Context) -> io::Result<Entries> {
-    let (mut buffer, length) = (vec![0; RECOMMENDED_BUFFER_SIZE], file.length());
+    let mut buffer = vec![0; RECOMMENDED_BUFFER_SIZE];
+    let length = file.length();
     let archive = ZipLocator::new().locate_in_reader(file, &mut buffer, length);
     let archive = archive.map_err(|(_, error)| corrupt_zip(error))?;
     let members = chosen(members(&archive, &mut buffer)?, &context.options.columns)?;
@@ -49,7 +50,8 @@ pub fn read(file: InputFile, context: &Context) -> io::Result<Entries> {
 }
 
 fn members(archive: &ZipArchive<InputFile>, buffer: &mut [u8]) -> io::Result<Vec<Member>> {
-    let (mut entries, mut members) = (archive.entries(buffer), Vec::new());
+    let mut entries = archive.entries(buffer);
+    let mut members = Vec::new();
     while let Some(entry) = entries.next_entry().map_err(corrupt_zip)? {
         let name = entry.file_path().as_bytes().strip_suffix(b".npy");
         let name = String::from_utf8_lossy(name.ok_or_else(unsupported::workbook)?).into();
@@ -129,7 +131,8 @@ fn place_of(wanted: &str, names: &[&str]) -> Result<Option<usize>, ReadError> {
 impl Member {
     fn grids(&self, archive: &ZipArchive<InputFile>) -> io::Result<Entries> {
         let entry = archive.get_entry(self.place).map_err(corrupt_zip)?;
-        let (file, (start, end)) = (archive.get_ref(), entry.compressed_data_range());
+        let file = archive.get_ref();
+        let (start, end) = entry.compressed_data_range();
         let id = Some(json_string(&self.name));
         file.progress.set(start);
         let stored = || file.at(start).take(end - start);

@@ -20,7 +20,8 @@ pub fn from_lists(column: &Column, lists: Lists) -> Result<GridBuf, ReadError> {
         ..
     } = column;
     let has_fault = first_bad.is_some() || cells.len() < definitions.len();
-    let (mut rest, mut cols) = (&definitions[..], None);
+    let mut rest = &definitions[..];
+    let mut cols = None;
     for (row, &places) in (1..).zip(rows) {
         let levels = rest.split_off(..places as usize).unwrap_or_default();
         let mut found = levels.len();

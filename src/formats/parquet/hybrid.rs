@@ -37,19 +37,18 @@ impl Hybrid {
         self.find_run()?;
         let word = self.word();
         let alike = 1 + (word ^ word >> 2).trailing_zeros().min(54) as usize / 2;
-        Some((
-            word as u8 & 3,
-            if self.step == 0 {
-                self.left
-            } else {
-                alike.min(self.left)
-            },
-        ))
+        let count = if self.step == 0 {
+            self.left
+        } else {
+            alike.min(self.left)
+        };
+        Some((word as u8 & 3, count))
     }
 
     /// Passes numbers that `peek` has counted.
     pub fn skip(&mut self, count: usize) {
-        (self.bit, self.left) = (self.bit + count * self.step, self.left - count);
+        self.bit += count * self.step;
+        self.left -= count;
     }
 
     /// Fills `cells` with what the next numbers stand for in `dictionary`.
@@ -83,23 +82,24 @@ impl Hybrid {
         while self.left == 0 {
             let mut rest = self.bytes.get(self.next_run..)?;
             let header = varint(&mut rest)? as usize;
-            let (start, length) = (self.bytes.len() - rest.len(), header >> 1);
+            let start = self.bytes.len() - rest.len();
+            let length = header >> 1;
             let is_packed = header & 1 == 1;
             let bytes = if is_packed {
+                self.step = self.width;
+                self.left = 8 * length;
                 self.width * length
             } else {
+                self.step = 0;
+                self.left = length;
                 self.width.div_ceil(8)
-            };
-            (self.step, self.left) = if is_packed {
-                (self.width, 8 * length)
-            } else {
-                (0, length)
             };
             // Some writers leave out the padding of the last run.
             if bytes > rest.len() {
                 self.left = (8 * rest.len()).checked_div(self.step).unwrap_or(0);
             }
-            (self.bit, self.next_run) = (8 * start, start + bytes);
+            self.bit = 8 * start;
+            self.next_run = start + bytes;
         }
         Some(())
     }

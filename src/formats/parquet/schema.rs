@@ -217,7 +217,8 @@ impl Meaning {
 /// The definition level of each repeated field on the way down to the leaf. Writers differ in how
 /// they name and wrap their lists, but not in this.
 fn list_levels(mut field: &Type) -> Vec<i16> {
-    let (mut level, mut levels) = (0, Vec::new());
+    let mut level = 0;
+    let mut levels = Vec::new();
     loop {
         let repetition = field.get_basic_info().repetition();
         level += i16::from(repetition != Repetition::REQUIRED);

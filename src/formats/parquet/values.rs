@@ -33,7 +33,8 @@ pub trait Values: Send {
 
 pub fn new(column: &ColumnDescriptor, pages: Queue, meaning: Meaning) -> Result<Box<dyn Values>> {
     // To the library the column has no lists, and each place is a record.
-    let (leaf, path) = (column.self_type_ptr(), column.path().clone());
+    let leaf = column.self_type_ptr();
+    let path = column.path().clone();
     let flat = Arc::new(ColumnDescriptor::new(leaf, column.max_def_level(), 0, path));
     Ok(match get_column_reader(flat, Box::new(pages)) {
         Int32ColumnReader(reader) => typed(reader, meaning, |&it| Integer(it.into(), 32)),
@@ -139,7 +140,8 @@ fn integer(value: i128, meaning: Meaning) -> String {
             format!("{}{whole}.{fraction}", if value < 0 { "-" } else { "" })
         }
         Meaning::Time(unit, format) => {
-            let (seconds, nanos) = ((value * unit).div_euclid(SECOND), value * unit);
+            let nanos = value * unit;
+            let seconds = nanos.div_euclid(SECOND);
             let time = DateTime::from_timestamp(seconds as i64, nanos.rem_euclid(SECOND) as u32);
             time.map_or_else(|| value.to_string(), |time| time.format(format).to_string())
         }
