@@ -233,12 +233,12 @@ async fn a_collector_behind_tls_gets_spans_only_if_it_is_trusted() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_exporter_and_the_sampler_are_chosen_and_an_unknown_one_is_only_warned_of() {
+async fn values_are_read_in_any_case_and_an_unknown_one_is_only_warned_of() {
     for (variable, count, warns) in [
         (("OTEL_TRACES_EXPORTER", "OTLP"), 2, false),
         (("OTEL_TRACES_EXPORTER", "None"), 0, false),
         (("OTEL_TRACES_EXPORTER", "zipkin"), 2, true),
-        (("OTEL_TRACES_SAMPLER", "parentbased_always_off"), 1, false),
+        (("OTEL_TRACES_SAMPLER", "ParentBased_Always_Off"), 1, false),
         (("OTEL_TRACES_SAMPLER", "always_off"), 0, false),
         (("OTEL_TRACES_SAMPLER", "xray"), 2, true),
         (("OTEL_EXPORTER_OTLP_CERTIFICATE", "Cargo.toml"), 2, true),
@@ -255,6 +255,7 @@ async fn the_exporter_and_the_sampler_are_chosen_and_an_unknown_one_is_only_warn
 #[tokio::test(flavor = "multi_thread")]
 async fn an_empty_variable_counts_as_unset() {
     let empty = [
+        "HEADERS",
         "ENDPOINT",
         "PROTOCOL",
         "TIMEOUT",
@@ -264,6 +265,7 @@ async fn an_empty_variable_counts_as_unset() {
     .map(|setting| format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"));
     let others = [
         "OTEL_BSP_MAX_QUEUE_SIZE",
+        "OTEL_TRACES_SAMPLER",
         "OTEL_TRACES_EXPORTER",
         "OTEL_SERVICE_NAME",
     ];
@@ -356,6 +358,7 @@ async fn a_grpc_endpoint_needs_no_scheme() {
     let mut command = exporting_to(&listener, "grpc", "1");
     let address = listener.local_addr().unwrap().to_string();
     command.env("OTEL_EXPORTER_OTLP_ENDPOINT", address);
+    command.env("OTEL_EXPORTER_OTLP_TRACES_INSECURE", "");
     let server = Server::spawn(command.env("OTEL_EXPORTER_OTLP_INSECURE", "true"));
     let (sink, mut exports) = mpsc::unbounded_channel();
     tokio::spawn(Collector(sink).serve("grpc", listener));

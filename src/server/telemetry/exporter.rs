@@ -1,12 +1,15 @@
 //! Exports spans over OTLP, as OpenTelemetry's standard variables say.
 //!
 //! The OpenTelemetry crates read most of the variables themselves. This file reads those that they
-//! ignore, and those that they would take at a harmful value.
+//! ignore, those that they would take at a harmful value, and those where they stray from the
+//! specification, which counts an empty variable as unset and matches a choice in any case.
 
-use std::{env, error::Error, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap, env, error::Error, ops::RangeInclusive, sync::Arc, time::Duration,
+};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use opentelemetry::{KeyValue, trace::TracerProvider};
@@ -17,12 +20,18 @@ use opentelemetry_otlp::{
 };
 use opentelemetry_sdk::{
     Resource,
-    trace::{BatchConfig, BatchConfigBuilder, BatchSpanProcessor, SdkTracer, SdkTracerProvider},
+    trace::{
+        BatchConfig, BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider,
+    },
 };
+use percent_encoding::percent_decode;
 use tokio::runtime::Handle;
 use tokio_rustls::rustls::RootCertStore;
-use tonic::transport::ClientTlsConfig;
-use tracing::warn;
+use tonic::{metadata::MetadataMap, transport::ClientTlsConfig};
+use tracing::{
+    subscriber::{NoSubscriber, with_default},
+    warn,
+};
 
 use crate::{crypto, parse::YEAR};
 
@@ -54,7 +63,9 @@ impl Exporter {
             }
         };
         let processor = BatchSpanProcessor::builder(exporter).with_batch_config(batch_config());
-        let provider = SdkTracerProvider::builder()
+        // The SDK reads the sampler too, and would warn of every spelling but its own.
+        let provider = with_default(NoSubscriber::new(), SdkTracerProvider::builder)
+            .with_sampler(sampler())
             .with_resource(resource())
             .with_span_processor(processor.build());
         Some(Self(provider.build()))
@@ -92,6 +103,26 @@ fn is_wanted() -> bool {
         }
     }
     is_wanted
+}
+
+fn sampler() -> Sampler {
+    let by_parent = |root| Sampler::ParentBased(Box::new(root));
+    let by_ratio = || {
+        let ratio = parsed("OTEL_TRACES_SAMPLER_ARG", |ratio| ratio.parse().ok());
+        Sampler::TraceIdRatioBased(ratio.unwrap_or(1.0))
+    };
+    let named = parsed("OTEL_TRACES_SAMPLER", |name| {
+        match &*name.to_ascii_lowercase() {
+            "always_on" => Some(Sampler::AlwaysOn),
+            "always_off" => Some(Sampler::AlwaysOff),
+            "traceidratio" => Some(by_ratio()),
+            "parentbased_always_on" => Some(by_parent(Sampler::AlwaysOn)),
+            "parentbased_always_off" => Some(by_parent(Sampler::AlwaysOff)),
+            "parentbased_traceidratio" => Some(by_parent(by_ratio())),
+            _ => None,
+        }
+    });
+    named.unwrap_or_else(|| by_parent(Sampler::AlwaysOn))
 }
 
 fn resource() -> Resource {
@@ -142,16 +173,28 @@ fn span_exporter() -> Result<SpanExporter, Box<dyn Error>> {
 }
 
 fn over_grpc(roots: RootCertStore, timeout: Duration) -> Result<SpanExporter, Box<dyn Error>> {
-    let exporter = SpanExporter::builder()
+    let mut metadata: HeaderMap = (&hidden_headers()).try_into()?;
+    for value in metadata.values_mut() {
+        let decoded: Vec<u8> = percent_decode(value.as_bytes()).collect();
+        *value = decoded.try_into()?;
+    }
+    let mut exporter = SpanExporter::builder()
         .with_tonic()
+        .with_metadata(MetadataMap::from_headers(metadata))
         .with_protocol(Protocol::Grpc)
         .with_timeout(timeout)
         .with_tls_config(ClientTlsConfig::new().trust_anchors(roots.roots));
+    // The SDK would let an empty form for traces hide the general one.
+    if otlp("INSECURE", Some).is_some_and(|it| it.eq_ignore_ascii_case("true"))
+        && let Some(endpoint) = endpoint_without_scheme()
+    {
+        exporter = exporter.with_endpoint(format!("http://{endpoint}"));
+    }
     Ok(exporter.build()?)
 }
 
 fn over_http(roots: RootCertStore, timeout: Duration) -> Result<SpanExporter, Box<dyn Error>> {
-    if otlp("ENDPOINT", Some).is_some_and(|endpoint| !endpoint.contains("://")) {
+    if endpoint_without_scheme().is_some() {
         let error = "OTEL_EXPORTER_OTLP_ENDPOINT, or its form for traces, has no scheme; start it \
                      with http:// or https://";
         return Err(error.into());
@@ -169,8 +212,27 @@ fn over_http(roots: RootCertStore, timeout: Duration) -> Result<SpanExporter, Bo
         .with_http()
         .with_protocol(Protocol::HttpBinary)
         .with_timeout(timeout)
+        .with_headers(hidden_headers())
         .with_http_client(client);
     Ok(exporter.build()?)
+}
+
+fn endpoint_without_scheme() -> Option<String> {
+    otlp("ENDPOINT", Some).filter(|endpoint| !endpoint.contains("://"))
+}
+
+/// The general headers, if the SDK would miss them because those for traces are empty. Their values
+/// are still percent-encoded.
+fn hidden_headers() -> HashMap<String, String> {
+    if !env::var("OTEL_EXPORTER_OTLP_TRACES_HEADERS").is_ok_and(|own| own.is_empty()) {
+        return HashMap::new();
+    }
+    let general = variable("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default();
+    general
+        .split(',')
+        .filter_map(|pair| pair.split_once('='))
+        .map(|(key, value)| (key.trim().into(), value.trim().into()))
+        .collect()
 }
 
 /// The SDK exports from a plain thread, and hyper needs the runtime.
