@@ -56,11 +56,28 @@ impl Pem {
 
     /// Every object of one kind, of which there must be at least one.
     pub fn all<T: PemObject>(&self, what: &str) -> Result<Vec<T>, String> {
-        match T::pem_slice_iter(&self.bytes).collect::<Result<Vec<_>, _>>() {
+        match T::pem_slice_iter(self.tidied().as_bytes()).collect::<Result<Vec<_>, _>>() {
             Ok(found) if !found.is_empty() => Ok(found),
             Ok(_) => Err(self.blame(format!("holds no {what} in PEM form"))),
             Err(error) => Err(self.blame(error)),
         }
+    }
+
+    /// The parser silently passes over an object whose `BEGIN` does not start a line. That happens
+    /// after a byte order mark, an indent, or `cat` of a file with no final newline.
+    fn tidied(&self) -> String {
+        let text = String::from_utf8_lossy(&self.bytes)
+            .replace('\u{feff}', "")
+            .replace("----------BEGIN", "-----\n-----BEGIN");
+        text.lines().flat_map(|line| [line.trim(), "\n"]).collect()
+    }
+
+    /// The whole file, which must have no binary part.
+    pub fn text(&self) -> Result<&str, String> {
+        str::from_utf8(&self.bytes).map_err(|error| {
+            let place = error.valid_up_to();
+            self.blame(format!("is not text at byte {place}; convert DER to PEM"))
+        })
     }
 
     /// Our own chain. Its first certificate is checked, since rustls would blame the key for it.

@@ -73,13 +73,16 @@ groups:
           runbook_url: docs/runbook.md#dungeonconnectionsfailing
 
       - alert: DungeonCertificateExpiring
+        # cert-manager renews with a third of the lifetime left, however short that is.
         expr: |
-          min by (namespace, job) (dungeon_tls_certificate_expiry_timestamp_seconds{job="dungeon"})
-          - time() < 7 * 24 * 3600
-        for: 15m
+          min by (namespace, job) (
+            dungeon_tls_certificate_expiry_timestamp_seconds{job="dungeon"} - time()
+            < clamp_max(dungeon_tls_certificate_lifetime_seconds{job="dungeon"} / 4, 7 * 24 * 3600)
+          )
+        for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The server's certificate has less than a week left.
+          summary: The server's certificate is about to expire.
           runbook_url: docs/runbook.md#dungeoncertificateexpiring
 
       - alert: DungeonTlsFilesRejected

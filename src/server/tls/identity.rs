@@ -8,7 +8,7 @@ use tokio_rustls::rustls::{
     server::{NoClientAuth, NoServerSessionStorage, danger::ClientCertVerifier},
     sign::{CertifiedKey, SingleCertAndKey},
 };
-use x509_parser::time::ASN1Time;
+use x509_parser::certificate::Validity;
 
 use super::{reload::Files, verifier::Verifier, x509};
 use crate::crypto::{self, Pem};
@@ -31,12 +31,12 @@ impl Files for IdentityFiles {
 
     fn load((cert, key): &Self::Contents) -> Result<Identity, String> {
         let chain = cert.chain()?;
-        let expiry = check_dates(&chain).map_err(|error| cert.blame(error))?;
+        let validity = check_chain(&chain).map_err(|error| cert.blame(error))?;
         let key = CertifiedKey::from_der(chain, key.key()?, &crypto::provider())
             .map_err(|error| key.blame(format!("does not work with --tls-cert: {error}")))?;
         let key = Arc::new(SingleCertAndKey::from(key));
         Ok(Identity {
-            expiry,
+            validity,
             config_for_anyone: Arc::new(config(key.clone(), Arc::new(NoClientAuth))),
             key,
         })
@@ -44,8 +44,8 @@ impl Files for IdentityFiles {
 }
 
 pub struct Identity {
-    /// When the first certificate of the chain to expire does so.
-    pub expiry: ASN1Time,
+    /// The dates of the certificate in the chain that expires first.
+    pub validity: Validity,
     key: Arc<SingleCertAndKey>,
     /// Connections share it, since it holds the sessions that they may resume.
     config_for_anyone: Arc<ServerConfig>,
@@ -77,24 +77,14 @@ fn config(key: Arc<SingleCertAndKey>, verifier: Arc<dyn ClientCertVerifier>) -> 
     config
 }
 
-/// Checks that the whole chain is valid now, and says until when.
-fn check_dates(chain: &[CertificateDer<'_>]) -> Result<ASN1Time, String> {
-    let now = ASN1Time::now();
-    let mut expiries = Vec::new();
+/// Checks that the whole chain is valid now, and gives the dates of the first to expire.
+fn check_chain(chain: &[CertificateDer<'_>]) -> Result<Validity, String> {
+    let mut validities = Vec::new();
     for certificate in chain {
         let certificate = x509::parse(certificate)?;
-        let subject = x509::show(certificate.subject());
-        let start = certificate.validity().not_before;
-        let end = certificate.validity().not_after;
-        if now < start {
-            return Err(format!(
-                "the certificate of {subject} is not valid until {start}"
-            ));
-        }
-        if now > end {
-            return Err(format!("the certificate of {subject} expired on {end}"));
-        }
-        expiries.push(end);
+        x509::check_dates(&certificate)?;
+        validities.push(certificate.validity().clone());
     }
-    Ok(expiries.into_iter().min().expect("a chain is not empty"))
+    let first = validities.into_iter().min_by_key(|it| it.not_after);
+    Ok(first.expect("a chain is not empty"))
 }

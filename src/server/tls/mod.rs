@@ -110,7 +110,16 @@ impl Tls {
         registry.register(gauge(
             "dungeon_tls_certificate_expiry_timestamp_seconds",
             "When the certificate in use expires.",
-            move || identity.borrow().in_use.expiry.timestamp() as usize,
+            move || identity.borrow().in_use.validity.not_after.timestamp() as usize,
+        ))?;
+        let identity = self.identity.clone();
+        registry.register(gauge(
+            "dungeon_tls_certificate_lifetime_seconds",
+            "The time from that certificate's start to its expiry.",
+            move || {
+                let validity = &identity.borrow().in_use.validity;
+                (validity.not_after.timestamp() - validity.not_before.timestamp()) as usize
+            },
         ))?;
         let tls = self.clone();
         registry.register(gauge(

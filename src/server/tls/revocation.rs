@@ -18,7 +18,15 @@ pub struct RevocationLists(Vec<List>);
 
 impl RevocationLists {
     pub fn load(file: &Pem, authorities: &[X509Certificate<'_>]) -> Result<Self, String> {
+        // A list that the parser passed over would let its clients in.
+        let begun = file.text()?.matches("BEGIN X509 CRL").count();
         let encoded: Vec<CertificateRevocationListDer<'_>> = file.all("revocation list")?;
+        if encoded.len() < begun {
+            return Err(file.blame(format!(
+                "only {} of its {begun} lists can be read; each needs its own BEGIN and END lines",
+                encoded.len()
+            )));
+        }
         let lists = encoded.iter().zip(1..).map(|(der, number)| {
             List::load(der, authorities)
                 .map_err(|error| file.blame(format!("list {number} {error}")))
@@ -82,7 +90,8 @@ impl List {
         if is_known && !authorities.iter().any(|it| list.is_from(it)) {
             return Err(format!(
                 "has a bad signature: {} in --tls-client-ca did not sign it, or did so with an \
-                 unsupported algorithm such as SHA-1",
+                 unsupported algorithm such as SHA-1; if you removed an authority of that name, \
+                 remove its list too",
                 x509::show(parsed.issuer())
             ));
         }

@@ -71,9 +71,7 @@ impl Trust {
                 trust.anchors.push(anchor.to_owned());
             }
         }
-        if roots.is_empty() {
-            return Err(file.blame("holds no root, since its authorities only certify each other"));
-        }
+        check_some_root_is_valid(&roots).map_err(|error| file.blame(error))?;
         if let Some(file) = lists {
             let lists = RevocationLists::load(file, &authorities)?;
             if !roots.iter().any(|root| lists.has_one_from(root)) {
@@ -125,10 +123,17 @@ impl Trust {
         chain
     }
 
-    /// Checks what webpki leaves to us, which is the root's expiry and all revocation.
+    /// Checks what webpki leaves to us, which is the root's dates and all revocation.
     fn check(&self, chain: &[CertificateDer<'_>], now: UnixTime) -> Result<(), Error> {
         let chain = parse(chain)?;
         let root = chain.last().expect("a chain ends at a root");
+        let not_before = unix_time(root.validity().not_before);
+        if now < not_before {
+            return Err(Error::CertNotValidYet {
+                time: now,
+                not_before,
+            });
+        }
         let not_after = unix_time(root.validity().not_after);
         if now > not_after {
             return Err(Error::CertExpired {
@@ -148,6 +153,18 @@ impl Trust {
             .windows(2)
             .try_for_each(|pair| lists.check(&pair[0], &pair[1]))
     }
+}
+
+/// A bundle may keep a root that is out of date, but with no other it would refuse every client.
+fn check_some_root_is_valid(roots: &[&X509Certificate<'_>]) -> Result<(), String> {
+    let mut cause = String::from("its authorities only certify each other");
+    for root in roots {
+        match x509::check_dates(root) {
+            Ok(()) => return Ok(()),
+            Err(error) => cause = error,
+        }
+    }
+    Err(format!("holds no valid root, since {cause}"))
 }
 
 /// Whether one authority has signed the certificate of another. Names alone may be shared.

@@ -2,7 +2,7 @@
 
 use tokio_rustls::rustls::pki_types::SubjectPublicKeyInfoDer;
 use webpki::RawPublicKeyEntity;
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name};
+use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate, X509Name};
 
 use crate::{crypto, wire::grpc::loggable};
 
@@ -10,6 +10,23 @@ pub fn parse(der: &[u8]) -> Result<X509Certificate<'_>, String> {
     match X509Certificate::from_der(der) {
         Ok((_, certificate)) => Ok(certificate),
         Err(error) => Err(format!("a certificate is damaged: {error}")),
+    }
+}
+
+/// Checks that a certificate of our own files is valid now.
+pub fn check_dates(certificate: &X509Certificate<'_>) -> Result<(), String> {
+    let now = ASN1Time::now();
+    let subject = show(certificate.subject());
+    let start = certificate.validity().not_before;
+    let end = certificate.validity().not_after;
+    if now < start {
+        Err(format!(
+            "the certificate of {subject} is not valid until {start}"
+        ))
+    } else if now > end {
+        Err(format!("the certificate of {subject} expired on {end}"))
+    } else {
+        Ok(())
     }
 }
 

@@ -141,6 +141,7 @@ openssl genpkey -quiet -algorithm RSA -out rsa.key
 openssl genpkey -quiet -algorithm ED25519 -out edwards.key
 for name in root root.2 other rsa edwards; do issue "$name" "$name" authority; done
 issue old-root old-root authority "${PAST[@]}"
+issue early-root early-root authority "${FUTURE[@]}"
 issue branch root authority
 issue cut-branch root authority
 issue old-branch root authority "${PAST[@]}"
@@ -148,7 +149,7 @@ for name in good revoked; do issue "$name" root client; done
 issue expired root client "${PAST[@]}"
 issue early root client "${FUTURE[@]}"
 issue for-servers root server_only
-for name in root.2 other rsa edwards old-root branch cut-branch old-branch good; do
+for name in root.2 other rsa edwards old-root early-root branch cut-branch old-branch good; do
     issue "of-${name/./-}" "$name" client
 done
 for name in root.2 rsa edwards branch; do
@@ -163,11 +164,11 @@ list users_revoked root users_only revoked
 LIST_FLAGS="-crl_lastupdate 20200101000000Z -crl_nextupdate 20900101000000Z" list older root complete revoked
 LIST_FLAGS="-crl_lastupdate 20200101000000Z -crl_nextupdate 20200102000000Z" list stale root complete revoked
 
-serve "root old-root old-branch" ""
+serve "root old-root early-root old-branch" ""
 both admits good
 both admits of-branch branch
 both refuses of-branch
-for client in expired early for-servers of-other of-root-2 of-old-root of-old-branch; do
+for client in expired early for-servers of-other of-root-2 of-old-root of-early-root of-old-branch; do
     both refuses "$client"
 done
 both refuses of-good good

@@ -126,16 +126,38 @@ tests:
         values: 606600x59 7776000x10
       - series: dungeon_tls_certificate_expiry_timestamp_seconds{namespace="prod", job="dungeon-headless", pod="b"}
         values: 7776000x70
+      - series: dungeon_tls_certificate_lifetime_seconds{namespace="prod", job="dungeon-headless", pod="a"}
+        values: 7776000x70
+      - series: dungeon_tls_certificate_lifetime_seconds{namespace="prod", job="dungeon-headless", pod="b"}
+        values: 7776000x70
     alert_rule_test:
-      - {alertname: DungeonCertificateExpiring, eval_time: 44m}
+      - {alertname: DungeonCertificateExpiring, eval_time: 34m}
       - alertname: DungeonCertificateExpiring
-        eval_time: 47m
+        eval_time: 37m
         exp_alerts:
           - exp_labels: *warning
             exp_annotations:
-              summary: The server's certificate has less than a week left.
+              summary: The server's certificate is about to expire.
               runbook_url: /runbook#dungeoncertificateexpiring
       - {alertname: DungeonCertificateExpiring, eval_time: 61m}
+
+  - name: a certificate that lasts an hour is renewed at 40m, and then not again
+    interval: 1m
+    input_series:
+      - series: dungeon_tls_certificate_expiry_timestamp_seconds{namespace="prod", job="dungeon-headless", pod="a"}
+        values: 3600x39 6000x60
+      - series: dungeon_tls_certificate_lifetime_seconds{namespace="prod", job="dungeon-headless", pod="a"}
+        values: 3600x100
+    alert_rule_test:
+      - {alertname: DungeonCertificateExpiring, eval_time: 39m}
+      - {alertname: DungeonCertificateExpiring, eval_time: 89m}
+      - alertname: DungeonCertificateExpiring
+        eval_time: 92m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: The server's certificate is about to expire.
+              runbook_url: /runbook#dungeoncertificateexpiring
 
   - name: one replica rejects its files for two minutes, and then for good
     interval: 1m

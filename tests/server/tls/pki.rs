@@ -29,7 +29,15 @@ impl Ca {
         Self::root_with(authority(name))
     }
 
-    pub fn root_with(params: CertificateParams) -> Self {
+    /// A root that is valid between these numbers of seconds from now.
+    pub fn root_between(name: &str, start: i64, end: i64) -> Self {
+        let (mut params, dates) = (authority(name), valid_between(start, end));
+        params.not_before = dates.not_before;
+        params.not_after = dates.not_after;
+        Self::root_with(params)
+    }
+
+    fn root_with(params: CertificateParams) -> Self {
         Self::new(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
 
@@ -102,7 +110,7 @@ impl Ca {
     }
 }
 
-pub fn authority(name: &str) -> CertificateParams {
+fn authority(name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(DnType::CommonName, name);
@@ -164,6 +172,11 @@ impl Files {
 
     pub fn set_lists(&self, lists: &[String]) {
         write(&self.folder, "ca.crl", &lists.concat());
+    }
+
+    pub fn append_to_lists(&self, bytes: &[u8]) {
+        let path = self.folder.path().join("ca.crl");
+        fs::write(&path, [&fs::read(&path).unwrap(), bytes].concat()).unwrap();
     }
 
     pub fn command(&self) -> Command {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use dungeon_solver::wire::pb;
 use tokio::{sync::mpsc, time::timeout};
+use tokio_rustls::rustls::pki_types::{CertificateRevocationListDer, pem::PemObject};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
@@ -14,6 +15,7 @@ use crate::{
 };
 
 const EXPIRY: &str = "dungeon_tls_certificate_expiry_timestamp_seconds";
+const LIFETIME: &str = "dungeon_tls_certificate_lifetime_seconds";
 const REJECTED: &str = "dungeon_tls_files_rejected";
 
 /// An open `SolveBatch`, which can be answered only while its connection lasts.
@@ -92,6 +94,7 @@ async fn the_identity_and_the_trust_are_each_taken_while_the_other_is_bad() {
     let server = files.serve();
     let renewed = valid_between(-10, 1000);
     let expiry = renewed.not_after.unix_timestamp() as f64;
+    let lifetime = (renewed.not_after - renewed.not_before).as_seconds_f64();
     let renewed = files.servers.issue_with("renewed", renewed);
 
     files.set_identity(&Identity {
@@ -108,6 +111,7 @@ async fn the_identity_and_the_trust_are_each_taken_while_the_other_is_bad() {
     server.log_line("holds no revocation list");
     files.set_identity(&renewed);
     server.wait_for_metric(EXPIRY, |found| found == expiry);
+    assert_eq!(server.metric(LIFETIME), Some(lifetime));
     assert_eq!(server.metric(REJECTED), Some(1.0));
     assert!(!files.admits(&server, &ours.client(1)).await);
     assert!(files.admits(&server, &ours.client(2)).await);
@@ -150,6 +154,27 @@ async fn an_expired_certificate_is_not_taken() {
 async fn a_list_with_a_bad_signature_is_not_taken() {
     assert_not_taken("ca.crl: list 2 has a bad signature", |files, ours| {
         files.set_lists(&[ours.list(&[1]), Ca::root("ours").list(&[])]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn lists_of_which_one_would_be_passed_over_are_not_taken() {
+    assert_not_taken("ca.crl: is not text at byte", |files, ours| {
+        let der = CertificateRevocationListDer::from_pem_slice(ours.list(&[1]).as_bytes());
+        files.append_to_lists(&der.unwrap());
+    })
+    .await;
+    assert_not_taken("ca.crl: only 1 of its 2 lists", |files, ours| {
+        files.append_to_lists(format!("ca.crl: {}", ours.list(&[1])).as_bytes());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn authorities_that_have_all_expired_are_not_taken() {
+    assert_not_taken("ca.crt: holds no valid root", |files, _| {
+        files.set_authorities(&[&Ca::root_between("old", -20, -10)]);
     })
     .await;
 }

@@ -16,7 +16,7 @@ use tokio_rustls::{
     },
 };
 
-use super::pki::{Ca, Files, authority, valid_between};
+use super::pki::{Ca, Files};
 use crate::{
     common::{Authority, Identity, Server},
     diagnosis::wait_for_fault,
@@ -97,14 +97,29 @@ async fn authorities_that_share_a_name_each_speak_for_their_own_clients() {
 }
 
 #[tokio::test]
-async fn the_clients_of_an_expired_root_are_refused() {
-    let mut expired = authority("expired");
-    expired.not_after = valid_between(-20, -10).not_after;
-    let (expired, good) = (Ca::root_with(expired), Ca::root("good"));
-    let lists = [expired.list(&[]), good.list(&[])];
-    let clients = [expired.client(1), good.client(1)];
-    let found = verdicts(&[&expired, &good], &lists, &clients).await;
-    assert_eq!(found, [false, true]);
+async fn the_clients_of_an_expired_or_early_root_are_refused() {
+    let good = Ca::root("good");
+    let expired = Ca::root_between("expired", -20, -10);
+    let early = Ca::root_between("early", 1000, 2000);
+    let lists = [expired.list(&[]), early.list(&[]), good.list(&[])];
+    let clients = [expired.client(1), early.client(1), good.client(1)];
+    let found = verdicts(&[&expired, &early, &good], &lists, &clients).await;
+    assert_eq!(found, [false, false, true]);
+}
+
+#[tokio::test]
+async fn a_list_counts_however_it_was_saved() {
+    let ours = Ca::root("ours");
+    let lists = [
+        format!("\u{feff}{}", ours.list(&[1])),
+        ours.list(&[2]).trim_end().into(),
+        ours.list(&[3]).replace('\n', "\n  "),
+        ours.list(&[4]).replace('\n', "\r\n"),
+        format!("Issued on a Monday\n{}", ours.list(&[5])),
+    ];
+    let clients = [1, 2, 3, 4, 5, 6].map(|serial| ours.client(serial));
+    let found = verdicts(&[&ours], &lists, &clients).await;
+    assert_eq!(found, [false, false, false, false, false, true]);
 }
 
 #[tokio::test]
