@@ -54,7 +54,7 @@ env: []
 envFrom: []
 
 # These are merged over what the chart derives, so `resources: {limits: {cpu: 2}}` keeps the memory
-# limit. A CPU limit below `cpus` takes its place.
+# limit. A limit below what the chart would request lowers the request too.
 resources: {}
 podSecurityContext: {}
 securityContext: {}

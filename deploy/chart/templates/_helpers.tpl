@@ -75,12 +75,36 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- divf (include "dungeon.cpus" . | include "dungeon.millicores") 1000 | ceil | int -}}
 {{- end }}
 
+{{/* Takes a size as the server or Kubernetes writes it, such as 16MiB, 1.5G or 1e9. */}}
+{{- define "dungeon.bytes" -}}
+{{- $size := toString . | lower -}}
+{{- $units := dict "k" 1e3 "m" 1e6 "g" 1e9 "t" 1e12 "ki" 1024 "mi" 1048576 "gi" 1073741824 "ti" 1099511627776 -}}
+{{- $unit := get $units (regexFind "[kmgt]i?" $size) | default 1 -}}
+{{- mulf (regexFind "^[0-9.]+(e[+]?[0-9]+)?" $size) $unit | int64 -}}
+{{- end }}
+
+{{/* --max-message-bytes. One from a ConfigMap or another variable counts as the most that it can be. */}}
+{{- define "dungeon.messageLimit" -}}
+{{- $limit := "16MiB" -}}
+{{- $most := printf "%dKiB" (mul .memoryBudgetMiB 512) -}}
+{{- range .env -}}
+  {{- if eq .name "DUNGEON_MAX_MESSAGE_BYTES" -}}
+    {{- $limit = regexFind "^[0-9.].*" (get . "value") | default $most -}}
+  {{- end -}}
+{{- end -}}
+{{- $limit -}}
+{{- end }}
+
 {{/* The server's dungeon_memory_bound_bytes, rounded up to MiB. docs/reference/server.md explains it. */}}
 {{- define "dungeon.memory" -}}
+{{- $budgetKiB := mul .memoryBudgetMiB 1024 -}}
+{{- $framesKiB := div $budgetKiB 4 -}}
+{{- $messageKiB := divf (include "dungeon.messageLimit" . | include "dungeon.bytes") 1024 | ceil -}}
 {{- $callsKiB := mul .maxCalls (add .streamWindowKiB 384) -}}
 {{- $connectionsKiB := mul .maxConnections 304 -}}
 {{- $threadsMiB := mul (include "dungeon.threads" .) 16 -}}
-{{- add 64 .memoryBudgetMiB (div (add .memoryBudgetMiB 3) 4) $threadsMiB (div (add $callsKiB $connectionsKiB 1023) 1024) }}Mi
+{{- $restMiB := divf (add $budgetKiB $framesKiB $messageKiB $callsKiB $connectionsKiB) 1024 | ceil -}}
+{{- add 48 $threadsMiB $restMiB }}Mi
 {{- end }}
 
 {{/*

@@ -30,10 +30,20 @@
 {{- end }}
 {{- end }}
 
-{{/* There is no CPU limit, since throttling would stall every call at once. */}}
+{{/*
+There is no CPU limit, since throttling would stall every call at once. A pod cannot request more
+than its limit, so the derived memory gives way to a lower limit or a higher request in `resources`.
+*/}}
 {{- define "dungeon.resources" -}}
-requests: {cpu: {{ include "dungeon.cpus" . }}, memory: {{ include "dungeon.memory" . }}}
-limits: {memory: {{ include "dungeon.memory" . }}}
+{{- $bound := include "dungeon.memory" . -}}
+{{- $request := dig "requests" "memory" $bound .resources -}}
+{{- $limit := dig "limits" "memory" $bound .resources -}}
+{{- if gt (include "dungeon.bytes" $request | int64) (include "dungeon.bytes" $limit | int64) -}}
+  {{- $request = dig "requests" "memory" $limit .resources -}}
+  {{- $limit = dig "limits" "memory" $request .resources -}}
+{{- end -}}
+requests: {cpu: {{ include "dungeon.cpus" . }}, memory: {{ toJson $request }}}
+limits: {memory: {{ toJson $limit }}}
 {{- end }}
 
 {{- define "dungeon.podSecurityContext" -}}

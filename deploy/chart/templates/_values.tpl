@@ -9,7 +9,21 @@ defaults. It also hides values.yaml from templates, so defaults.yaml is a link t
 {{- /* Leaving maxConnectionAge empty turns it off. */ -}}
 {{- $defaults := omit (.Files.Get "defaults.yaml" | fromYaml) "maxConnectionAge" -}}
 {{- include "dungeon.fill" (list $values $defaults) -}}
+{{- if not $defaults.image }}{{ include "dungeon.needNoDefaults" $values }}{{ end -}}
 {{- toYaml $values -}}
+{{- end }}
+
+{{/* Some tools drop links. The chart then works, unless a missing value would pass for 0 or "". */}}
+{{- define "dungeon.needNoDefaults" -}}
+{{- range list "image.repository" "replicas" "autoscaling.maxReplicas" "autoscaling.cpuPercent" "cpus"
+  "memoryBudgetMiB" "maxCalls" "maxConnections" "streamWindowKiB" "drainDelaySeconds"
+  "drainTimeoutSeconds" "minReadySeconds" "listenHost" "grpcPort" "adminPort" "service.type" -}}
+  {{- $value := $ -}}
+  {{- range splitList "." . }}{{ $value = get ($value | default dict) . }}{{ end -}}
+  {{- if eq (toString $value) "" -}}
+    {{- fail (printf "%s is empty, and this copy of the chart has lost the link defaults.yaml; set the value, or use `helm package`" .) -}}
+  {{- end -}}
+{{- end -}}
 {{- end }}
 
 {{/* Takes a map and its defaults. Drops the map's nulls, at any depth, and adds what it lacks. */}}

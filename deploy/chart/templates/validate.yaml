@@ -48,15 +48,8 @@
   {{- if and .alerts.enabled (not .serviceMonitor.enabled) }}
     {{- fail "alerts.enabled needs serviceMonitor.enabled" }}
   {{- end }}
-
-  {{- /* A limit that comes from a ConfigMap or another variable has no number, and counts as 0. */}}
-  {{- $limit := "16MiB" }}
-  {{- range .env }}
-    {{- if eq .name "DUNGEON_MAX_MESSAGE_BYTES" }}{{ $limit = .value | default "" }}{{ end }}
-  {{- end }}
-  {{- $units := dict "k" 1e3 "m" 1e6 "g" 1e9 "ki" 1024 "mi" 1048576 "gi" 1073741824 }}
-  {{- $unit := get $units (lower $limit | regexFind "[kmg]i?") | default 1 }}
-  {{- if lt (mulf .memoryBudgetMiB $units.mi) (mulf 2 (regexFind "^[0-9.]+" $limit) $unit) }}
+  {{- $limit := include "dungeon.messageLimit" . }}
+  {{- if lt (mul .memoryBudgetMiB 1024 1024) (mul 2 (include "dungeon.bytes" $limit)) }}
     {{- fail (printf "memoryBudgetMiB must be at least twice the message limit, which is %s" $limit) }}
   {{- end }}
 {{- end }}

@@ -62,6 +62,10 @@ resources: {limits: {cpu: 4}}|requests:{cpu:2,memory:
 resources: {limits: {cpu: 500m}}|requests:{cpu:500m,memory:
 resources: {limits: {cpu: 500m}}|--threads=1
 resources: {limits: {memory: 9Gi}}|limits:{memory:9Gi},requests:{cpu:2,memory:
+resources: {limits: {memory: 1Gi}}|limits:{memory:1Gi},requests:{cpu:2,memory:1Gi}
+resources: {limits: {memory: 500000000}}|limits:{memory:500000000},requests:{cpu:2,memory:500000000}
+resources: {requests: {memory: 9G}}|limits:{memory:9G},requests:{cpu:2,memory:9G}
+resources: {requests: {memory: 1Gi}}|Mi},requests:{cpu:2,memory:1Gi}
 podSecurityContext: {fsGroup: 7}|{fsGroup:7,runAsNonRoot:true,
 securityContext: {readOnlyRootFilesystem: false}|{drop:[ALL]},readOnlyRootFilesystem:false}
 serviceMonitor: {enabled: true, interval: 15s}|interval: 15s
@@ -101,6 +105,19 @@ check_empty_values() {
     expect_contains "$(render_both 'replicas: 0')" "replicas: 0"
 }
 
+# Without its link the chart renders the same, and refuses to guess a default that is not blank.
+check_lost_link() {
+    local chart=$SCRATCH/unlinked path
+    cp -r deploy/chart "$chart"
+    rm "$chart/defaults.yaml"
+    expect_equal "$(helm template dungeon "$chart")" "$(render)"
+    while read -r path; do
+        [[ $path == maxConnectionAge ]] ||
+            expect_contains "$(refused helm template dungeon "$chart" --set "$path=null")" "$path is empty"
+    done < <(awk -F '[ :]+' '/^[a-z]/ { top = $1 } /: ([[{]|""|false)|:$/ { next }
+        /^[a-z]/ { print top } /^  [a-z]/ { print top "." $2 }' deploy/chart/values.yaml)
+}
+
 # check_service_name RELEASE SERVICE [HELM FLAG...]: the alerts must follow the Service's name.
 check_service_name() {
     local manifests
@@ -110,12 +127,13 @@ check_service_name() {
 }
 
 # check_memory [HELM FLAG...]: the pod's limit is the bound that the server reports when it is
-# started with the pod's arguments. Sets BOUND_MIB.
+# started with the pod's arguments and its one variable, if any. Sets BOUND_MIB.
 check_memory() {
-    local manifests arguments bytes
+    local manifests arguments variables bytes
     manifests=$(render --set "listenHost=127.0.0.1,grpcPort=$(free_port),adminPort=$(free_port)" "$@")
     mapfile -t arguments < <(grep -oP '^ +- \K--.*' <<<"$manifests")
-    spawn server dungeon-server "${arguments[@]}"
+    mapfile -t variables < <(sed -nE 's/.* env: \[\{"name":"(.*)","value":"(.*)"\}\]/\1=\2/p' <<<"$manifests")
+    spawn server env "${variables[@]}" dungeon-server "${arguments[@]}"
     await_server
     bytes=$(metric "$ADMIN_ADDRESS" dungeon_memory_bound_bytes)
     [[ $bytes ]] || fail "the server has no dungeon_memory_bound_bytes"
@@ -191,6 +209,7 @@ check_derived_values
 check_effects
 check_refusals
 check_empty_values
+check_lost_link
 
 check_service_name games games-dungeon
 check_service_name my-dungeon my-dungeon
@@ -214,6 +233,7 @@ check_variable DUNGEON_STALL_TIMEOUT 90 2
 
 check_memory --set memoryBudgetMiB=2048,maxCalls=100,streamWindowKiB=1024,maxConnections=10,cpus=5
 check_memory --set memoryBudgetMiB=32,maxCalls=1,streamWindowKiB=65,maxConnections=1,cpus=500m
+check_memory --set 'memoryBudgetMiB=511,env[0].name=DUNGEON_MAX_MESSAGE_BYTES,env[0].value=200.5MB'
 check_memory
 # The figure may have a thousands separator, and the phrase may be wrapped.
 documented=$(cat docs/*.md docs/*/*.md | tr -s '\n ' ' ' | grep -oP '[\d,]+(?= MiB at the defaults)' | sort -u)
