@@ -186,9 +186,9 @@ def test_it_imports_beside_generated_stubs(tmp_path):
 def test_no_shared_channel_is_used_where_a_ctrl_c_could_land(client, monkeypatch):
     uses, borrow = set(), Replicas.borrow
 
-    def note(self, lane):
+    def note(self, lane, patience):
         uses.add((lane, threading.current_thread() is threading.main_thread()))
-        return borrow(self, lane)
+        return borrow(self, lane, patience)
 
     monkeypatch.setattr(Replicas, "borrow", note)
     client.solve(DUNGEON)

@@ -27,6 +27,15 @@ def test_a_job_on_a_slow_link_is_sent_once(start_server):
     assert grids.size < link.sent < 1.02 * grids.size
 
 
+def test_a_link_that_is_too_slow_for_the_pings_gets_more_time(start_server):
+    grids = np.full((100, 100, 100), -1, np.int8)
+    with (
+        Relay(start_server(), rate=600_000) as link,
+        Client(f"127.0.0.1:{link.port}", stall_timeout=0.4, retry_for=10) as client,
+    ):
+        assert client.solve_many(grids).min_health.tolist() == [200] * 100
+
+
 def test_a_full_link_is_not_taken_for_a_frozen_server(start_server):
     """A reply arrives while the link holds more requests than it carries in a ping's time."""
     grids = np.full((200, 100, 100), -1, np.int8)

@@ -67,7 +67,7 @@ class BaseClient:
         self._concurrency = int(min(concurrency, sys.maxsize))
         self._local_socket: str | None = None
 
-        self._replicas = Replicas(target, credentials, stall_timeout, self._options)
+        self._replicas = Replicas(target, credentials, self._options)
         self._pool = Pool(_THREADS)
         self._lock = threading.Lock()
         # A WeakSet's callback is Python code, in which a Ctrl-C would be ignored.

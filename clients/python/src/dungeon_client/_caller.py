@@ -137,14 +137,14 @@ class Caller:
         lane: Lane = Lane.SHARED,
         can_split: bool = False,
     ) -> T:
-        """`attempt` gets a channel, and the seconds after which a small call counts as stalled."""
+        """`attempt` gets a channel, and the seconds of silence that it should put up with."""
         patience = self.stall_timeout
         backoff = _FIRST_BACKOFF
         give_up_at = math.inf
         for number in itertools.count(1):
             self.scope.time_left()
             started = time.monotonic()
-            replica, channel = self.replicas.borrow(lane)
+            replica, channel = self.replicas.borrow(lane, patience)
             try:
                 return attempt(channel, patience)
             except (grpc.RpcError, TimeoutError) as failure:
@@ -162,7 +162,8 @@ class Caller:
             if _is_bare(error) and not self.scope.cancelled:
                 self.replicas.check()
             self._wait_after(error, 0)  # The replica is not to blame if the scope has ended.
-            replica.avoid(wasted=time.monotonic() - started)
+            wasted = time.monotonic() - started
+            replica.avoid(wasted)
             if send_less:
                 log.info("sending smaller stacks after %s", error)
                 self.stack_bytes = MESSAGE_BYTES
@@ -177,8 +178,10 @@ class Caller:
             log.log(level, "trying again after %s", error)
             self._wait_after(error, delay)
             backoff = min(2 * backoff, _LONGEST_BACKOFF)
-            if error.reason == "DEADLINE_EXCEEDED":
-                patience *= 2  # The replica may be slow, and not frozen.
+            # If it lasted long enough to miss a ping or its deadline, the replica or the link may
+            # only be slow.
+            if _is_bare(error) and wasted >= patience / 2:
+                patience *= 2
         raise error
 
     def _wait_after(self, error: DungeonError, seconds: float) -> None:

@@ -52,7 +52,8 @@ class Channel:
 @dataclass
 class Replica:
     target: str
-    channels: dict[Lane, Channel] = field(default_factory=dict)
+    # gRPC fixes the timing of pings when a channel opens, so each patience has its own.
+    channels: dict[tuple[Lane, float], Channel] = field(default_factory=dict)
     open_calls: int = 0
     last_used: int = 0
     avoid_until: float = 0
@@ -68,12 +69,10 @@ class Replicas:
         self,
         target: str | Sequence[str],
         credentials: grpc.ChannelCredentials | None,
-        stall_timeout: float,
         options: Mapping[str, str | int],
     ) -> None:
         targets, self._credentials = _target.parse(target, credentials)
         self._replicas = [Replica(target) for target in targets]
-        self._stall_timeout = stall_timeout
         self._options = options
         self._lock = threading.Lock()
         self._uses = 0
@@ -81,8 +80,11 @@ class Replicas:
         self.limits: Any = None  # The strictest that are known, once a replica has been asked.
         self.check: Callable[[], None] = lambda: None  # Raises if no retry could succeed.
 
-    def borrow(self, lane: Lane) -> tuple[Replica, Channel]:
-        """The least busy of the replicas that have not failed lately, and its channel."""
+    def borrow(self, lane: Lane, patience: float) -> tuple[Replica, Channel]:
+        """The least busy of the replicas that have not failed lately, and its channel.
+
+        The channel drops a connection that is silent for `patience` seconds.
+        """
         now = time.monotonic()
         with self._lock:
             if self._closed:
@@ -90,13 +92,13 @@ class Replicas:
             replica = min(
                 self._replicas, key=lambda r: (max(r.avoid_until, now), r.open_calls, r.last_used)
             )
-            if lane not in replica.channels:
-                channel = self._open(replica.target, lane)
-                replica.channels[lane] = Channel(channel, _target.is_unix(replica.target))
+            if (lane, patience) not in replica.channels:
+                channel = self._open(replica.target, lane, patience)
+                replica.channels[lane, patience] = Channel(channel, _target.is_unix(replica.target))
             self._uses += 1
             replica.last_used = self._uses
             replica.open_calls += 1
-            return replica, replica.channels[lane]
+            return replica, replica.channels[lane, patience]
 
     def give_back(self, replica: Replica) -> None:
         with self._lock:
@@ -106,8 +108,9 @@ class Replicas:
         """For the main thread once it has been interrupted, since it may still hold their locks."""
         for replica in self._replicas:
             with self._lock:
-                channel = replica.channels.pop(Lane.SMALL_ON_MAIN_THREAD, None)
-            if channel:
+                keys = [key for key in replica.channels if key[0] == Lane.SMALL_ON_MAIN_THREAD]
+                channels = [replica.channels.pop(key) for key in keys]
+            for channel in channels:
                 channel.close()
 
     def close(self) -> None:
@@ -120,13 +123,13 @@ class Replicas:
         for closer in started:
             closer.join(_CLOSE_SECONDS)
 
-    def _open(self, target: str, lane: Lane) -> grpc.Channel:
+    def _open(self, target: str, lane: Lane, patience: float) -> grpc.Channel:
         monkey = sys.modules.get("gevent.monkey")
         if monkey and monkey.is_module_patched("threading"):
             from grpc.experimental.gevent import init_gevent
 
             init_gevent()  # Or else a call blocks the greenlets that it is waiting for.
-        options = _target.channel_options(target, self._stall_timeout) | dict(self._options)
+        options = _target.channel_options(target, patience) | dict(self._options)
         # Channels share a connection only if their options are equal.
         options["dungeon.small_calls"] = int(lane != Lane.SHARED)
         if self._credentials is None:

@@ -28,7 +28,7 @@ def parse(
     return [_from_url(part, credentials is not None) for part in parts], credentials
 
 
-def channel_options(target: str, stall_timeout: float) -> dict[str, str | int]:
+def channel_options(target: str, patience: float) -> dict[str, str | int]:
     one_server = _ONE_SERVER.fullmatch(target)
     options: dict[str, str | int] = {
         "grpc.primary_user_agent": "dungeon-client",
@@ -41,7 +41,7 @@ def channel_options(target: str, stall_timeout: float) -> dict[str, str | int]:
         "grpc.dns_min_time_between_resolutions_ms": 2000,
         "grpc.initial_reconnect_backoff_ms": 100,
         "grpc.max_reconnect_backoff_ms": 2000,
-        **_silence_options(stall_timeout),
+        **_silence_options(patience),
     }
     if is_unix(target):
         options["grpc.default_authority"] = "localhost"  # The server refuses a path as a name.
