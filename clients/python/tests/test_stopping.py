@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -121,6 +122,38 @@ def test_a_collection_is_read_ahead(start_server, kind):
     assert server.calls("SolveBatch") < 500
 
 
+def test_a_dictionarys_items_are_read_ahead(start_server):
+    server, levels = start_server(), {"crypt": DUNGEON, "moat": [[-4]]}
+    with Client(server.address) as client:
+        results = client.stream(levels.items(), key=lambda pair: pair[1])
+        assert [result.min_health for result in results] == [7, 5]
+    assert server.calls("Solve") == 0
+
+
+@pytest.mark.parametrize("ahead", [None, 10])
+def test_an_item_that_arrives_with_a_cancellation_is_handed_back(ahead):
+    """In Python 3.11, `asyncio.wait_for` then returns the item and swallows the cancellation."""
+
+    async def main():
+        reading = asyncio.Event()
+
+        async def source():
+            reading.set()
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+            yield DUNGEON
+
+        async with AsyncClient.local() as client:
+            results = client.stream(source(), ahead=ahead)
+            task = asyncio.ensure_future(anext(results))
+            await reading.wait()
+            task.cancel()
+            await asyncio.wait([task], timeout=20)
+            assert (task.cancelled(), results.unanswered) == (True, [DUNGEON])
+
+    asyncio.run(main())
+
+
 def test_an_error_has_the_streams_own_list(client):
     results = client.stream(iter([DUNGEON, [], DUNGEON]))
     assert failure(list, results).unanswered is results.unanswered
@@ -218,8 +251,6 @@ def test_the_guides_worker_loses_no_record(way, ahead, count):
     saved, waiting, unacknowledged = json.loads(
         python(recipe + WORKER, json.dumps([way, ahead, count]))
     )
-    # The record that could not be saved was not acknowledged, so a broker would deliver it again.
-    failed = [50] if way == "exception" else []
-    assert sorted(saved + failed + waiting) == list(range(count))
-    assert unacknowledged == len(failed + waiting)
+    assert sorted(saved + waiting) == list(range(count))
+    assert unacknowledged == len(waiting)
     assert 50 <= len(saved) <= 51 + (ahead or 0)

@@ -139,10 +139,12 @@ class Backlog:
             self._scope.wait_for(self._may_take)
 
     async def _await_turn(self, asked: asyncio.Event) -> None:
-        while not self._may_take():
+        while True:
+            self._scope.time_left()  # The source may have swallowed the task's cancellation.
+            if self._may_take():
+                return
             asked.clear()
             await asked.wait()
-        self._scope.time_left()
 
     def _may_take(self) -> bool:
         return self._wanted and len(self.items) <= self.ahead and self._bytes < _AHEAD_BYTES

@@ -2,7 +2,7 @@
 
 import importlib.util
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ def refuse_tables(grids: object) -> None:
 
 def is_collection(grids: object) -> bool:
     """Whether it is a list, an array or a column, which still holds a grid that has been read."""
-    return isinstance(grids, Sequence | ValuesView) or hasattr(type(grids), "__array__")
+    return isinstance(grids, Sequence | MappingView) or hasattr(type(grids), "__array__")
 
 
 def batches(grids: Any) -> Iterator[Batch]:
