@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -20,9 +21,12 @@ LARGE_CALLS = {
 
 
 def test_a_job_on_a_slow_link_is_sent_once(start_server):
-    """At the default settings. Its first call takes 14 s, which is more than `stall_timeout`."""
+    """Its first call takes 2.8 s, which is more than `stall_timeout`."""
     grids = np.full((450, 100, 100), -1, np.int8)
-    with Relay(start_server(), rate=300_000) as link, Client(f"127.0.0.1:{link.port}") as client:
+    with (
+        Relay(start_server(), rate=1_500_000) as link,
+        Client(f"127.0.0.1:{link.port}", stall_timeout=2) as client,
+    ):
         assert client.solve_many(grids).min_health.tolist() == [200] * 450
     assert grids.size < link.sent < 1.02 * grids.size
 
@@ -50,39 +54,47 @@ def test_a_full_link_is_not_taken_for_a_frozen_server(start_server):
     assert server.calls("SolveStack") == 5
 
 
-@pytest.mark.parametrize("method", ["SolveStack", "SolveBatch", "Solve"])
-def test_a_queued_call_is_sent_once(start_mock, method):
+def test_a_queued_call_is_sent_once(start_mock):
     calls = []
 
     def queue(request, context, real):
         calls.append(request)
         ended = threading.Event()
         context.add_callback(ended.set)
-        ended.wait(2.5)
+        ended.wait(1.5)
         return real(request)
 
-    with Client(start_mock(**{method: queue}), stall_timeout=1) as client:
-        assert LARGE_CALLS[method](client)
-    assert len(calls) == 1
+    methods = "SolveStack", "SolveBatch", "Solve"
+    address = start_mock(**dict.fromkeys(methods, queue))
+    with Client(address, stall_timeout=1) as client, ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(lambda method: LARGE_CALLS[method](client), methods))
+    assert len(calls) == 3
 
 
 @pytest.mark.parametrize("listen", ["127.0.0.1:0", "unix:{}/socket"], ids=["tcp", "unix"])
 @pytest.mark.parametrize("connected", [True, False], ids=["connected", "connecting"])
-@pytest.mark.parametrize("call", LARGE_CALLS.values(), ids=LARGE_CALLS)
-def test_a_large_call_leaves_a_frozen_server(start_server, tmp_path, call, connected, listen):
+def test_a_large_call_leaves_a_frozen_server(start_server, tmp_path, connected, listen):
     server = start_server(f"--listen={listen.format(tmp_path)}")
     # The timeout is shorter than a large call's deadline, and than gRPC's own time to connect.
-    with Client(server.address, stall_timeout=0.6, retry_for=0, timeout=12) as client:
-        if connected:
-            client.solve_many([DUNGEON] * 2)
-        else:  # It learns the limits, on a connection that large calls do not use.
-            client.solve(DUNGEON)
+    settings = {"stall_timeout": 0.6, "retry_for": 0, "timeout": 12}
+    with ExitStack() as stack, ThreadPoolExecutor(len(LARGE_CALLS)) as pool:
+        clients = []
+        for _ in LARGE_CALLS:
+            options = {"grpc.use_local_subchannel_pool": 1}  # Each has its own connections.
+            client = stack.enter_context(Client(server.address, options=options, **settings))
+            if connected:
+                client.solve_many([DUNGEON] * 2)
+            else:  # It learns the limits, on a connection that large calls do not use.
+                client.solve(DUNGEON)
+            clients.append(client)
         server.freeze()
-        assert "the timeout of" not in failure(call, client).message
+        for error in pool.map(failure, LARGE_CALLS.values(), clients):
+            assert "the timeout of" not in error.message
 
 
-def test_a_large_call_is_sent_again_if_only_pings_are_answered(start_mock):
+def test_a_large_call_is_sent_again_if_only_pings_are_answered(start_mock, monkeypatch):
     """As they are by a proxy in front of a frozen server."""
+    monkeypatch.setattr("dungeon_client._caller._LARGE_CALL_STALLS", 2)
     calls = []
 
     def lose_the_first(request, context, real):
@@ -93,6 +105,6 @@ def test_a_large_call_is_sent_again_if_only_pings_are_answered(start_mock):
         return real(request)
 
     pings = {"grpc.keepalive_time_ms": 60_000}  # So that only the deadline can end the call.
-    with Client(start_mock(SolveStack=lose_the_first), stall_timeout=0.1, options=pings) as client:
+    with Client(start_mock(SolveStack=lose_the_first), stall_timeout=0.5, options=pings) as client:
         assert LARGE_CALLS["SolveStack"](client)
     assert len(calls) == 2

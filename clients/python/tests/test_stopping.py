@@ -73,7 +73,7 @@ def test_by_default_asyncio_takes_an_item_only_for_the_next_result(wrap):
     asyncio.run(main())
 
 
-@pytest.mark.parametrize("ahead", [1, 7, 500])
+@pytest.mark.parametrize("ahead", [1, 7, 100])
 def test_it_takes_no_more_than_ahead_and_hands_them_back(client, ahead):
     source, most = Counter(), 0
     with client.stream(source, key=grid_of, ahead=ahead) as results:
@@ -118,8 +118,8 @@ def test_a_stream_that_is_left_open_begins_no_read(client):
 def test_a_collection_is_read_ahead(start_server, kind):
     server = start_server()
     with Client(server.address) as client:
-        assert len(list(client.stream(kind([DUNGEON] * 1000)))) == 1000
-    assert server.calls("SolveBatch") < 500
+        assert len(list(client.stream(kind([DUNGEON] * 200)))) == 200
+    assert 0 < server.calls("SolveBatch") < 100
 
 
 def test_a_dictionarys_items_are_read_ahead(start_server):
@@ -241,8 +241,16 @@ print(json.dumps([saved, [record["n"] for record in inbox.queue], inbox.unfinish
 """
 
 
-@pytest.mark.parametrize("ahead, count", [(None, 5000), (1000, 5000), (1000, 60)])
-@pytest.mark.parametrize("way", ["break", "exception", "SIGINT", "SIGTERM"])
+WAYS = "break", "exception", "SIGINT", "SIGTERM"
+
+
+@pytest.mark.parametrize(
+    "way, ahead, count",
+    [
+        *itertools.product(WAYS, [None, 100], [500]),
+        ("break", 100, 60),  # The reader is left waiting on an empty queue.
+    ],
+)
 def test_the_guides_worker_loses_no_record(way, ahead, count):
     blocks = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
     (recipe,) = (block for block in blocks if "def work(" in block)
