@@ -22,6 +22,7 @@ Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 RIVAL = f"Numba on {numba.get_num_threads()} threads"
+COLUMN_TARGETS = {"int8": 2.2, "int64": 1.5}  # For `solve_many` without routes.
 
 
 def compiled(parallel: bool = False) -> Callable[[Function], Function]:
@@ -119,7 +120,7 @@ def levels(client: Client, dtype: str, scratch: Path) -> None:
         many, (healths, moves) = ours(), theirs()  # This also compiles it.
         assert np.array_equal(many.min_health, healths)
         assert "".join(map(str, many.moves or [])).encode() == moves.tobytes()
-        report(job, RIVAL, in_turns(15, ours, theirs))
+        report(job, RIVAL, in_turns(15, ours, theirs), None if route else COLUMN_TARGETS[dtype])
 
     parquet(client, column, dtype, scratch)
 

@@ -64,8 +64,9 @@ def _tensors_as_lists(tensors: pa.Array) -> pa.Array:
 
 def _batch(grids: pa.Array) -> Batch:
     first_row, rows = _children(grids)
-    first_cell, cells = _children(rows)
-    starts = first_cell[first_row].astype(np.int64)
+    first_cell = _offsets(rows)  # These are many, so they are not made to count from 0.
+    cells = rows.values[int(first_cell[0]) : int(first_cell[-1])]
+    starts = first_cell[first_row].astype(np.int64) - first_cell[0]
     heights = np.diff(first_row).astype(np.int64)
     sizes = np.diff(starts)
 

@@ -128,8 +128,9 @@ def _solve_batch(caller: Caller, batch: Batch, route: bool) -> _Answers:
                 runs.extendleft([slice(middle, run.stop), slice(run.start, middle)])
         else:
             answers.min_health[good[run]] = healths
-            answers.move_counts[good[run]] = rows[run] + cols[run] - 2
-            answers.moves.append(moves)
+            if route:
+                answers.move_counts[good[run]] = rows[run] + cols[run] - 2
+                answers.moves.append(moves)
     return answers
 
 
