@@ -152,9 +152,6 @@ fn read_one(input: &Input, options: formats::Options) -> Result<Source, Error> {
             "{input} holds several grids; use dungeon batch"
         )));
     }
-    for doubt in reader.warnings() {
-        input::warn(format_args!("{input}: {doubt}"));
-    }
     Ok(input.source(cells))
 }
 
