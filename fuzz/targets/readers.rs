@@ -32,12 +32,13 @@ fn read(bytes: &[u8], choice: usize, step: u64) -> Vec<Result<GridBuf, ReadError
     let header_row = [true, false].get(choice / 16 % 4).copied();
     let columns = Columns {
         grid: (choice % 16 == 4).then(|| "data".into()),
+        id: (choice % 16 == 5).then(|| "name".into()),
         ..Columns::default()
     };
     let options = Options {
         format,
         header_row,
-        index_column: None,
+        index_column: [true, false].get(choice % 7).copied(),
         columns,
         one_grid: choice >= 128,
         ..Options::default()

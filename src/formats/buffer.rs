@@ -15,8 +15,6 @@ pub struct Buffer {
     end: usize,
     /// A terminal can be read past its end, so the end is remembered.
     ended: bool,
-    /// An error that was met while looking ahead. It is given once the text before it is used up.
-    postponed: Option<io::Error>,
     /// The last byte read was `\r`, so a `\n` that comes next ends no further line.
     after_return: bool,
     /// Where the first byte held stands in the input.
@@ -25,17 +23,14 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn new(stream: Stream) -> Self {
-        let (buffer, place) = (Vec::new(), Place::START);
-        let (ended, after_return) = (false, false);
         Self {
             stream,
-            buffer,
+            buffer: Vec::new(),
             start: 0,
             end: 0,
-            ended,
-            postponed: None,
-            after_return,
-            place,
+            ended: false,
+            after_return: false,
+            place: Place::START,
         }
     }
 
@@ -54,14 +49,13 @@ impl Buffer {
 
     /// Reads once more, unless the input has ended or the buffer is full.
     pub fn fill(&mut self) -> io::Result<bool> {
-        if let Some(error) = self.postponed.take() {
-            return Err(error);
-        } else if self.ended || self.is_full() {
+        if self.ended || self.is_full() {
             return Ok(false);
         }
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= self.start;
+            self.start = 0;
         }
         let room = self.end..(self.end + READ_SIZE).min(MAX_BYTES + 1);
         if self.buffer.len() < room.end {
@@ -85,17 +79,14 @@ impl Buffer {
     }
 
     /// The byte at an offset, if reading on can get it.
-    pub fn peek(&mut self, at: usize) -> Option<u8> {
-        while at >= self.held().len() {
-            match self.fill() {
-                Ok(true) => {}
-                end => {
-                    self.postponed = end.err();
-                    return None;
-                }
-            }
-        }
-        Some(self.held()[at])
+    pub fn peek(&mut self, at: usize) -> io::Result<Option<u8>> {
+        while at >= self.held().len() && self.fill()? {}
+        Ok(self.held().get(at).copied())
+    }
+
+    pub fn starts_with(&mut self, prefix: &[u8]) -> io::Result<bool> {
+        self.peek(prefix.len() - 1)?;
+        Ok(self.held().starts_with(prefix))
     }
 
     /// Takes in `count` new bytes, turning `\r\n` and `\r` into `\n`.
@@ -108,7 +99,8 @@ impl Buffer {
             let found = memchr::memchr(b'\r', &self.buffer[from..stop]);
             let to = found.map_or(stop, |at| from + at + 1);
             if found.is_some() {
-                (self.buffer[to - 1], self.after_return) = (b'\n', true);
+                self.buffer[to - 1] = b'\n';
+                self.after_return = true;
             }
             if from != self.end {
                 self.buffer.copy_within(from..to, self.end);

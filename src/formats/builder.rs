@@ -2,7 +2,8 @@
 
 use std::collections::TryReserveError;
 
-use super::error::{EmptyGrid, ErrorAtOffset, LimitExceeded, Parsed, RaggedGrid};
+use super::error::{EmptyGrid, ErrorAtOffset, LimitExceeded, Parsed, RaggedGrid, quote};
+use super::number;
 use crate::solver::{Grid, GridBuf, GridError};
 
 /// A large grid's cells are packed whenever this many have come, so that few take four bytes each.
@@ -17,13 +18,50 @@ pub struct Builder {
     pub cells: Vec<i32>,
     pub rows: usize,
     pub cols: usize,
+    /// How many cells came as text with a point in it.
+    pointed: usize,
+    /// The doubt about the first of them that is like `4.000`.
+    thousands: Option<ErrorAtOffset>,
 }
 
 impl Builder {
     /// Starts again, keeping the memory.
     pub fn clear(&mut self) {
         self.cells.clear();
-        (self.packed, self.rows, self.cols) = (None, 0, 0);
+        *self = Self {
+            cells: std::mem::take(&mut self.cells),
+            ..Self::default()
+        };
+    }
+
+    /// Adds a cell at offset `at` that is text, and so may follow any country's custom.
+    pub fn push_text(&mut self, at: usize, text: &str) -> Parsed<()> {
+        let bytes = text.as_bytes();
+        let cell = number::parse(bytes).map_err(|bad| bad.text_error(at, text))?;
+        let has_point = bytes.contains(&b'.');
+        if number::may_be_thousands(bytes) && (self.thousands.is_none() || !has_point) {
+            let message = format!(
+                "{} may have a decimal mark or a thousands separator",
+                quote(text)
+            );
+            let doubt = ErrorAtOffset::ambiguous(at, message, "write plain whole numbers");
+            if !has_point {
+                return Err(doubt);
+            }
+            self.thousands = Some(doubt);
+        }
+        self.pointed += usize::from(has_point);
+        self.cells.push(cell);
+        Ok(())
+    }
+
+    /// `4.000` is 4 only if every cell has a point, and `may_group` does not say that a point may
+    /// mark thousands even then.
+    pub fn check_points(&mut self, may_group: bool) -> Parsed<()> {
+        match self.thousands.take() {
+            Some(doubt) if may_group || self.pointed < self.count() => Err(doubt),
+            _ => Ok(()),
+        }
     }
 
     /// How many cells have come.
@@ -65,6 +103,7 @@ impl Builder {
 
     /// Packs the grid that began at offset `at`.
     pub fn finish(&mut self, at: usize) -> Parsed<GridBuf> {
+        self.check_points(false)?;
         if self.packed.is_some() {
             self.pack(at)?;
         }

@@ -1,4 +1,7 @@
 //! Which column of a table, or key of an object, holds the grid, and which holds its id.
+//!
+//! One rule serves CSV, JSON and Parquet: `grid` is preferred to `dungeon`, and case matters only
+//! if it tells two names apart.
 
 use super::entry::Id;
 use super::error::{AmbiguousInput, ReadError, quote};
@@ -12,30 +15,40 @@ pub struct Columns {
     pub outer_id: Id,
 }
 
-impl Columns {
-    pub(super) fn are_named(&self) -> bool {
-        self.grid.is_some() || self.id.is_some()
-    }
+/// What a column is wanted for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Grid,
+    Id,
+}
 
+impl Columns {
     pub(super) fn needs_id(&self) -> bool {
         self.id.is_some() && self.outer_id.is_none()
     }
 
-    pub(super) fn grid_names(&self) -> impl Iterator<Item = &str> {
-        let usual: &[&str] = if self.grid.is_some() {
-            &[]
-        } else {
-            &["grid", "dungeon"]
-        };
-        let usual = usual
-            .iter()
-            .copied()
-            .filter(|&name| self.id.as_deref() != Some(name));
-        self.grid.as_deref().into_iter().chain(usual)
-    }
-
     pub fn id_name(&self) -> &str {
         self.id.as_deref().unwrap_or("id")
+    }
+
+    /// The names that are looked for, the best first.
+    pub(super) fn names(&self, role: Role) -> impl Iterator<Item = &str> {
+        let names = match (role, &self.grid) {
+            (Role::Id, _) => [Some(self.id_name()), None],
+            (Role::Grid, Some(name)) => [Some(name.as_str()), None],
+            (Role::Grid, None) => ["grid", "dungeon"]
+                .map(|name| (!name.eq_ignore_ascii_case(self.id_name())).then_some(name)),
+        };
+        names.into_iter().flatten()
+    }
+
+    /// How well a name suits a role, if it does at all. Lower is better.
+    pub(super) fn rank(&self, role: Role, name: &str) -> Option<usize> {
+        let (preference, wanted) = self
+            .names(role)
+            .enumerate()
+            .find(|(_, wanted)| wanted.eq_ignore_ascii_case(name))?;
+        Some(2 * preference + usize::from(wanted != name))
     }
 
     /// The places of the grid and of the id among a table's `names`.
@@ -43,44 +56,75 @@ impl Columns {
         &self,
         names: &[impl AsRef<str>],
     ) -> Result<(usize, Option<usize>), ReadError> {
-        let grid = place(
-            names,
-            &self.grid_names().collect::<Vec<_>>(),
-            "--grid-column",
-        )?;
-        match place(names, &[self.id_name()], "--id-column") {
-            Err(error) if error.reason != AmbiguousInput && !self.needs_id() => Ok((grid, None)),
-            id => Ok((grid, Some(id?))),
+        let place = |role| {
+            let mut choice = Choice::default();
+            for (at, name) in names.iter().enumerate() {
+                if choice.prefers(self.rank(role, name.as_ref())) {
+                    choice.best = Some(at);
+                }
+            }
+            if choice.is_tied {
+                return Err(self.several(role, names));
+            }
+            Ok(choice.best)
+        };
+        let grid = place(Role::Grid)?.ok_or_else(|| self.missing(Role::Grid, names))?;
+        match place(Role::Id)? {
+            None if self.needs_id() => Err(self.missing(Role::Id, names)),
+            id => Ok((grid, id)),
+        }
+    }
+
+    pub(super) fn missing(&self, role: Role, names: &[impl AsRef<str>]) -> ReadError {
+        ReadError::malformed(self.describe("there is no column", role, names))
+    }
+
+    pub(super) fn several(&self, role: Role, names: &[impl AsRef<str>]) -> ReadError {
+        let message = self.describe("there are several columns", role, names);
+        ReadError::binary(AmbiguousInput, message)
+    }
+
+    fn describe(&self, problem: &str, role: Role, names: &[impl AsRef<str>]) -> String {
+        let wanted = self.names(role).map(quote).collect::<Vec<_>>().join(" or ");
+        let flag = match role {
+            Role::Grid => "--grid-column",
+            Role::Id => "--id-column",
+        };
+        if names.is_empty() {
+            return format!("{problem} named {wanted}, nor any other, for {flag} to choose");
+        }
+        let names = listed(names);
+        format!("{problem} named {wanted} among {names}; choose one with {flag}")
+    }
+}
+
+/// The best column for a role, among those seen so far.
+pub(super) struct Choice<T> {
+    pub best: Option<T>,
+    /// Whether another column has as good a name.
+    pub is_tied: bool,
+    rank: usize,
+}
+
+impl<T> Default for Choice<T> {
+    fn default() -> Self {
+        Self {
+            best: None,
+            is_tied: false,
+            rank: usize::MAX,
         }
     }
 }
 
-/// Where one of the `wanted` names stands. Case matters only if it tells two columns apart.
-fn place(names: &[impl AsRef<str>], wanted: &[&str], flag: &str) -> Result<usize, ReadError> {
-    let matching = |same: fn(&str, &str) -> bool| -> Vec<usize> {
-        let is_wanted = |at: &usize| wanted.iter().any(|name| same(name, names[*at].as_ref()));
-        (0..names.len()).filter(is_wanted).collect()
-    };
-    let exact = matching(|left, right| left == right);
-    let found = if exact.is_empty() {
-        matching(str::eq_ignore_ascii_case)
-    } else {
-        exact
-    };
-    let message = |problem| {
-        let wanted = wanted.iter().map(quote).collect::<Vec<_>>().join(" or ");
-        format!(
-            "{problem} named {wanted} among {}; choose one with {flag}",
-            listed(names)
-        )
-    };
-    match found[..] {
-        [] => Err(ReadError::malformed(message("there is no column"))),
-        [at] => Ok(at),
-        _ => Err(ReadError::binary(
-            AmbiguousInput,
-            message("there are several columns"),
-        )),
+impl<T> Choice<T> {
+    /// Weighs the next column. If it is the best so far, the caller stores it.
+    pub fn prefers(&mut self, rank: Option<usize>) -> bool {
+        let Some(rank) = rank.filter(|&rank| rank <= self.rank) else {
+            return false;
+        };
+        self.is_tied = rank == self.rank;
+        self.rank = rank;
+        !self.is_tied
     }
 }
 

@@ -1,121 +1,122 @@
-//! Where the fields and records of CSV end. The `csv` crate's parser follows the quotes.
+//! Where a field of CSV ends, by RFC 4180. Spaces may stand around a field and its quotes.
+//!
+//! The `csv` crate never reports a bad quote, and copies each field out of the text that errors are
+//! placed in.
 
+use std::iter;
 use std::ops::Range;
 
-use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
+use super::error::{ErrorAtOffset, Parsed};
 
-/// Finds the fields of one record. They keep their quotes, so that errors can be placed in them.
-pub struct Splitter {
-    parser: csv_core::Reader,
-    pub fields: Vec<Range<usize>>,
-    /// The part of the next field that has been scanned.
-    next: Range<usize>,
-    /// The parser must have somewhere to copy to.
-    unused: [u8; 256],
-}
+/// The separators, in the order in which they are tried.
+pub const SEPARATORS: [u8; 4] = *b"\t;,|";
 
-impl Splitter {
-    pub fn new(separator: u8) -> Self {
-        let parser = ReaderBuilder::new()
-            .delimiter(separator)
-            .terminator(Terminator::Any(b'\n'))
-            .build();
-        Self {
-            parser,
-            fields: Vec::new(),
-            next: 0..0,
-            unused: [0; 256],
-        }
-    }
-
-    pub fn restart(&mut self) {
-        self.parser.reset();
-        self.fields.clear();
-        self.next = 0..0;
-    }
-
-    /// Takes the next bytes of the record, and gives the offset of its end if they hold it.
-    pub fn scan(&mut self, bytes: &[u8]) -> Option<usize> {
-        let start = self.next.end;
-        while let rest @ [byte, ..] = &bytes[self.next.end - start..] {
-            // People type a space between a comma and a quote.
-            if self.next.is_empty() && *byte == b' ' {
-                self.next = self.next.end + 1..self.next.end + 1;
-                continue;
-            }
-            let (result, count, _) = self.parser.read_field(rest, &mut self.unused);
-            self.next.end += count;
-            if let ReadFieldResult::Field { record_end } = result {
-                self.fields.push(self.next.start..self.next.end - 1);
-                self.next.start = self.next.end;
-                if record_end {
-                    return Some(self.next.end - start - 1);
-                }
-            }
-        }
-        None
-    }
-
-    /// Ends the record that `text` starts with, and gives its length. A quoted field may hold line
-    /// breaks, but a quote that is never properly closed does not take the lines below with it.
-    pub fn finish(&mut self, text: &[u8], has_ended: bool) -> usize {
-        if !has_ended {
-            self.fields.push(self.next.clone());
-        }
-        let length = self.fields.last().map_or(0, |last| last.end);
-        let is_open = |field: &Range<usize>| {
-            let field = text[field.clone()].trim_ascii_end();
-            let quotes = memchr::memchr_iter(b'"', field).count();
-            field.starts_with(b"\"") && !(field.ends_with(b"\"") && quotes.is_multiple_of(2))
-        };
-        match memchr::memchr(b'\n', &text[..length]) {
-            Some(line_end) if self.fields.iter().any(is_open) => self.split(&text[..line_end]),
-            _ => length,
-        }
-    }
-
-    /// Splits the first record of a text that is all there, and gives its length.
-    pub fn split(&mut self, text: &[u8]) -> usize {
-        self.restart();
-        let has_ended = self.scan(text).is_some();
-        self.finish(text, has_ended)
-    }
-}
-
-/// The fields of one record. A space as the separator stands for a tab too.
-pub fn fields(record: &str, separator: u8) -> Vec<&str> {
-    let tab = if separator == b' ' {
-        '\t'
-    } else {
-        separator.into()
+/// The first of the separators that a line holds outside quotes. A tab after another separator
+/// only pads a field.
+pub fn separator(line: &[u8]) -> Option<u8> {
+    let is_paired = memchr::memchr_iter(b'"', line).count().is_multiple_of(2);
+    let outside = || {
+        let parts = line.split(|&byte| byte == b'"');
+        parts.step_by(if is_paired { 2 } else { 1 })
     };
-    if !record.contains('"') {
-        return record.split([separator.into(), tab]).collect();
-    }
-    let (record, mut splitter) = (record.trim_start_matches('\n'), Splitter::new(separator));
-    splitter.split(
-        record
-            .replace(tab, char::from(separator).encode_utf8(&mut [0]))
-            .as_bytes(),
-    );
-    splitter
-        .fields
-        .into_iter()
-        .map(|field| &record[field])
-        .collect()
+    SEPARATORS.into_iter().find(|&separator| {
+        let separates = |piece: &[u8]| match piece {
+            [.., b';' | b',' | b'|', b'\t'] => false,
+            _ => piece.ends_with(&[separator]),
+        };
+        outside().any(|part| {
+            part.split_inclusive(|&byte| byte == separator)
+                .any(separates)
+        })
+    })
 }
 
-/// The lines of a text, of which those that a quoted field spans count as one.
-pub fn records(text: &str, separator: u8) -> impl Iterator<Item = &str> {
-    let (mut rest, mut splitter) = (Some(text), Splitter::new(separator));
-    std::iter::from_fn(move || {
-        let text = rest?;
-        let mut length = text.find('\n').unwrap_or(text.len());
-        // A quote in a comment opens nothing.
-        if text[..length].contains('"') && !text.trim_start().starts_with(['#', '/']) {
-            length = splitter.split(text.as_bytes());
+pub struct Field {
+    /// Its text, without padding and outer quotes. A quote inside quotes is still doubled.
+    pub inner: Range<usize>,
+    pub is_quoted: bool,
+    /// The offset of the separator or line end after it, or the length of the text.
+    pub end: usize,
+}
+
+impl Field {
+    pub fn text(&self, record: &[u8]) -> String {
+        let text = String::from_utf8_lossy(&record[self.inner.clone()]);
+        if self.is_quoted {
+            text.replace("\"\"", "\"")
+        } else {
+            text.into()
         }
-        rest = text.get(length + 1..);
-        Some(&text[..length])
+    }
+}
+
+/// The field at `start`. A space as the separator stands for any run of spaces and tabs.
+pub fn field(text: &[u8], start: usize, separator: u8) -> Parsed<Field> {
+    let open = after_padding(text, start, separator);
+    if text.get(open) != Some(&b'"') {
+        return Ok(unquoted(text, open, separator));
+    }
+    let bad_quote = |cause| {
+        ErrorAtOffset::malformed(open, cause)
+            .hint("write a quote inside quotes as \"\", not as \\\" (in Spark, set escape to \")")
+    };
+    let close =
+        closing_quote(text, open + 1).ok_or_else(|| bad_quote("this quote is never closed"))?;
+    let end = after_padding(text, close + 1, separator);
+    let is_last = matches!(text.get(end), None | Some(b'\n'));
+    let end = match separator {
+        _ if is_last => end,
+        b' ' if end > close + 1 => close + 1,
+        _ if text[end] == separator => end,
+        _ => return Err(bad_quote("the field goes on after its closing quote")),
+    };
+    Ok(Field {
+        inner: open + 1..close,
+        is_quoted: true,
+        end,
     })
+}
+
+/// The fields of the record that starts `text`. One with a bad quote is given as it stands, for
+/// callers that are only looking, or that will refuse it as a cell.
+pub fn fields(text: &[u8], separator: u8) -> impl Iterator<Item = Field> {
+    let mut next = Some(0);
+    iter::from_fn(move || {
+        let start = after_padding(text, next?, separator);
+        let field =
+            field(text, start, separator).unwrap_or_else(|_| unquoted(text, start, separator));
+        let has_more = text.get(field.end).is_some_and(|&byte| byte != b'\n');
+        next = has_more.then_some(field.end + 1);
+        Some(field)
+    })
+}
+
+/// The first quote from `from` on that is not one of a pair.
+fn closing_quote(text: &[u8], mut from: usize) -> Option<usize> {
+    loop {
+        let quote = from + memchr::memchr(b'"', &text[from..])?;
+        if text.get(quote + 1) != Some(&b'"') {
+            return Some(quote);
+        }
+        from = quote + 2;
+    }
+}
+
+fn unquoted(text: &[u8], start: usize, separator: u8) -> Field {
+    let rest = &text[start..];
+    let length = match separator {
+        b' ' => memchr::memchr3(b' ', b'\t', b'\n', rest),
+        _ => memchr::memchr2(separator, b'\n', rest),
+    };
+    let field = &rest[..length.unwrap_or(rest.len())];
+    Field {
+        inner: start..start + field.trim_ascii_end().len(),
+        is_quoted: false,
+        end: start + field.len(),
+    }
+}
+
+pub fn after_padding(text: &[u8], start: usize, separator: u8) -> usize {
+    let is_padding = |byte: &&u8| **byte == b' ' || **byte == b'\t' && separator != b'\t';
+    start + text[start..].iter().take_while(is_padding).count()
 }

@@ -1,13 +1,11 @@
-//! Tells an input's format from its first bytes, as early as it can, since a pipe may be waiting.
+//! Tells what kind of file an input is, from its first bytes.
 
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::buffer::Buffer;
-use super::columns::Columns;
-use super::{ReadError, Stream, json, npy, unsupported};
+use super::{ReadError, Stream, npy, unsupported};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -59,73 +57,13 @@ pub fn sniff(mut stream: Stream) -> io::Result<(Kind, Stream)> {
             Kind::Parquet
         }
         _ if head == npy::MAGIC => Kind::Npy,
-        _ => return Ok((Kind::Text, decoded(head, stream))),
+        _ => return Ok((Kind::Text, decoded(Cursor::new(head).chain(stream)))),
     };
     Ok((kind, Box::new(Cursor::new(head).chain(stream))))
 }
 
-fn decoded(mut head: Vec<u8>, stream: Stream) -> Stream {
-    match head[..] {
-        [0xEF, 0xBB, 0xBF, ..] => drop(head.drain(..3)),
-        // UTF-16 without a byte order mark is given one.
-        [1..0x80, 0, _, 0, ..] => drop(head.splice(..0, [0xFF, 0xFE])),
-        [0, 1..0x80, 0, ..] => drop(head.splice(..0, [0xFE, 0xFF])),
-        _ => {}
-    }
-    let is_utf16 = matches!(head[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);
-    let stream = Cursor::new(head).chain(stream);
-    if is_utf16 {
-        Box::new(
-            DecodeReaderBytesBuilder::new()
-                .strip_bom(true)
-                .build(stream),
-        )
-    } else {
-        Box::new(stream)
-    }
-}
-
-/// Looks ahead without consuming anything. With `one_grid`, bare grids are left to the literal
-/// reader, which also takes the prose around them.
-pub fn is_json(input: &mut Buffer, columns: &Columns, one_grid: bool) -> io::Result<bool> {
-    let Some((first, byte)) = input.visible(0)? else {
-        return Ok(true);
-    };
-    // In a batch, keys in the wrong quotes or in none get JSON's error rather than lose their `id`.
-    let is_key = |(_, byte): (usize, u8)| {
-        b"\"}".contains(&byte) || !one_grid && (byte.is_ascii_alphabetic() || byte == b'\'')
-    };
-    if byte == b'{' && input.visible(first + 1)?.is_some_and(is_key)
-        || json::opens_array(input, first)?
-    {
-        return Ok(true);
-    }
-    if one_grid {
-        return Ok(false);
-    }
-
-    // The first lines may be bad ones, so any line that stands as JSON decides.
-    let (mut start, mut is_announced) = (first, false);
-    while !json::opens_object(input, start)? && !json::opens_array_of_objects(input, start)? {
-        let end = input.line_end(start)?;
-        let line = &input.held()[start..end];
-        if end == input.held().len() && input.is_full() {
-            // Only JSON Lines can go on past a line that is too long.
-            return Ok(start == first && unsupported::check_text(line).is_ok());
-        } else if !is_announced && json::is_whole_line(line, columns) {
-            break;
-        } else if end == input.held().len() {
-            return Ok(false);
-        } else if !line.trim_ascii().is_empty() {
-            is_announced = announces(line.trim_ascii());
-        }
-        start = end + 1;
-    }
-    unsupported::check_before_json(&input.held()[..start])?;
-    Ok(true)
-}
-
-/// Whether a line introduces the next one, as `dungeon =`, `Input:` and a code fence do.
-fn announces(line: &[u8]) -> bool {
-    matches!(line, [.., b'=' | b':' | b'('] | [b'`', b'`', b'`', ..])
+/// UTF-16 with its mark becomes UTF-8. Other bytes are passed on, for the readers to check.
+fn decoded(stream: impl Read + Send + 'static) -> Stream {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Box::new(decoder.utf8_passthru(true).strip_bom(true).build(stream))
 }

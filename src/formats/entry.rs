@@ -42,6 +42,15 @@ impl Entry {
             ends_input: false,
         }
     }
+
+    /// Makes an error about one grid stand for the whole input.
+    pub(super) fn for_whole_input(self) -> Self {
+        Self {
+            id: None,
+            ends_input: true,
+            ..self
+        }
+    }
 }
 
 /// An `io::Error` that holds a [`ReadError`] is a fault past which no grid can be found.
@@ -55,10 +64,7 @@ pub fn until_error(entries: io::Result<Entries>) -> Entries {
         if !matches!(entry, Some(Ok(_))) {
             rest = None;
         }
-        let last = |it: ReadError| Entry {
-            ends_input: true,
-            ..Entry::new(None, it.line, Err(it))
-        };
+        let last = |it: ReadError| Entry::new(None, it.line, Err(it)).for_whole_input();
         Some(entry?.or_else(|error| error.downcast().map(last)))
     }))
 }

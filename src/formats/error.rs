@@ -124,6 +124,7 @@ impl ErrorAtOffset {
 
     /// `rest`, which starts at `at`, does not start with what it should.
     pub fn expected(what: &str, at: usize, rest: &[u8]) -> Self {
+        let rest = &rest[..rest.len().min(256)];
         let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default();
         let found = if line.is_empty() {
             "nothing more".into()
@@ -137,6 +138,14 @@ impl ErrorAtOffset {
     pub fn hint(self, hint: &str) -> Self {
         Self {
             message: format!("{}; {hint}", self.message),
+            ..self
+        }
+    }
+
+    /// For an error in a part of a text that starts at offset `start`.
+    pub fn shifted(self, start: usize) -> Self {
+        Self {
+            at: start + self.at,
             ..self
         }
     }

@@ -1,6 +1,7 @@
 //! Bytes to grids. `docs/reference/input.md` says what is read and what is refused.
 //!
-//! [`Reader`] tells the format from the first bytes (`detect`) and hands them to its reader:
+//! [`Reader`] chooses the format once (`detect`, then `text`) and hands the bytes to its reader.
+//! Each reader has a short grammar, and refuses whatever is outside it.
 //!
 //! | Module | Reads | Holds in memory |
 //! |---|---|---|
@@ -27,12 +28,13 @@ mod number;
 pub(crate) mod parquet;
 mod pasted;
 mod records;
+mod remarks;
+mod text;
 mod unsupported;
-mod warnings;
 
 use std::io::{self, BufReader, Read};
 use std::iter::{self, Peekable};
-use std::{fs::File, mem, path::PathBuf, sync::mpsc};
+use std::{fs::File, mem, path::PathBuf};
 
 pub use columns::Columns;
 pub use entry::{Cells, Entry, Id};
@@ -57,8 +59,8 @@ pub struct Options {
     /// Whether each row of text starts with a label or a row number.
     pub index_column: Option<bool>,
     pub columns: Columns,
-    /// Whether it should be one grid. A line of words beside a bare JSON grid is then prose around
-    /// it, where in a batch it is a bad line of JSON Lines.
+    /// Whether it should be one grid. Prose may then stand around a literal, where in a batch it
+    /// could hide a level that has no grid.
     pub one_grid: bool,
     /// The id to use if it holds just one grid, and that grid has no id.
     pub lone_id: Option<String>,
@@ -77,7 +79,7 @@ pub enum Format {
     Npy,
     /// A Parquet file with a column of grids
     Parquet,
-    /// Rows in brackets, amid any code or prose
+    /// Rows in brackets, amid any prose
     Literal,
     /// CSV and the like, with one row of a grid or one whole grid on each line
     #[value(aliases = ["csv", "tsv", "txt"])]
@@ -93,14 +95,12 @@ pub struct Reader {
     file: Option<InputFile>,
     context: Context,
     progress: BytesRead,
-    warnings: mpsc::Receiver<String>,
 }
 
-/// What the reader of each format is told, and where it reports.
+/// What the reader of each format is told.
 #[derive(Clone)]
 struct Context {
     options: Options,
-    warnings: mpsc::Sender<String>,
 }
 
 impl Reader {
@@ -123,20 +123,14 @@ impl Reader {
 
     /// Reads a stream, such as standard input or the text of an argument.
     pub fn new(input: impl Read + Send + 'static, options: Options) -> Self {
-        let (progress, (sender, warnings)) = (BytesRead::default(), mpsc::channel());
-        let unread: Option<Stream> = Some(Box::new(progress.counting(input)));
+        let progress = BytesRead::default();
         let entries: Entries = Box::new(iter::empty());
-        let context = Context {
-            options,
-            warnings: sender,
-        };
         Self {
-            unread,
+            unread: Some(Box::new(progress.counting(input))),
             entries: entries.peekable(),
             file: None,
-            context,
+            context: Context { options },
             progress,
-            warnings,
         }
     }
 
@@ -159,17 +153,11 @@ impl Reader {
         let reader = |section| Self {
             unread: None,
             entries: until_error(Ok(section)).peekable(),
-            warnings: mem::replace(&mut self.warnings, mpsc::channel().1),
             file: self.file.clone(),
             progress: self.progress.clone(),
             context: mem::replace(&mut self.context, later.clone()),
         };
         sections.into_iter().map(reader).collect()
-    }
-
-    /// Takes the warnings about all that has been read. There may be one after the last entry.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.warnings.try_iter()
     }
 
     /// How far into the input the reading has come.
@@ -241,39 +229,7 @@ impl Context {
             (_, Some(Format::Parquet)) => refused("this is not a Parquet file"),
             (Kind::Npy, _) => refused("this is a .npy file; leave out --format"),
             (Kind::Zip | Kind::Parquet, _) => refused("this is a binary file; leave out --format"),
-            (Kind::Text, _) => self.read_text(Buffer::new(stream)),
+            (Kind::Text, _) => text::read(Buffer::new(stream), &self.options),
         }
-    }
-
-    fn read_text(&self, mut input: Buffer) -> io::Result<Entries> {
-        let Options {
-            format,
-            header_row,
-            ref columns,
-            one_grid,
-            ..
-        } = self.options;
-        let may_be_csv = matches!(format, None | Some(Format::Text)) && header_row != Some(false);
-        if may_be_csv && let Some(header) = records::find_header(&mut input, columns)? {
-            return Ok(records::read(input, header, self.clone()));
-        }
-        let is_json = match format {
-            Some(format) => format == Format::Json,
-            None => detect::is_json(&mut input, columns, one_grid)?,
-        };
-        if is_json {
-            return Ok(json::read(input, self.clone()));
-        }
-        while input.fill()? {}
-        unsupported::check_text(input.held())?;
-        if may_be_csv && columns.are_named() {
-            records::check_columns(input.held(), columns)?;
-        }
-        Ok(Box::new(pasted::read(&input, self).into_iter().map(Ok)))
-    }
-
-    /// Says that the likelier of two readings was taken, or that something was left out.
-    fn warn(&self, warning: impl ToString) {
-        let _ = self.warnings.send(warning.to_string());
     }
 }

@@ -31,6 +31,18 @@ impl BadNumber {
         };
         ErrorAtOffset::new(BadCell, at, message)
     }
+
+    /// The same for a cell that a person or a spreadsheet may have written.
+    pub fn text_error(self, at: usize, text: &str) -> ErrorAtOffset {
+        let error = self.error(at, text.as_bytes());
+        let groups = text.split([',', '.', ' ', '\'', '\u{A0}', '\u{2009}', '\u{202F}']);
+        let is_group = |group: &str| group.len() == 3 && group.parse::<u16>().is_ok();
+        if groups.skip(1).any(is_group) {
+            error.hint("thousands separators are not read")
+        } else {
+            error
+        }
+    }
 }
 
 pub fn is_ellipsis(text: &[u8]) -> bool {
@@ -41,6 +53,16 @@ pub fn is_ellipsis(text: &[u8]) -> bool {
 pub fn starts_number(text: &str) -> bool {
     text.trim_start_matches(['-', '+', '.'])
         .starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// Whether `text` is a number, though perhaps not one that a cell may hold.
+pub fn is_number(text: &str) -> bool {
+    parse(text.as_bytes()) != Err(BadNumber::NotANumber)
+}
+
+/// Whether `text` is like `-4.000` or `12,000`.
+pub fn may_be_thousands(text: &[u8]) -> bool {
+    matches!(signed(text).1, [b'1'..=b'9', whole @ .., b'.' | b',', b'0', b'0', b'0'] if whole.len() < 3)
 }
 
 /// Whether `text` begins like `007` or `-01`.

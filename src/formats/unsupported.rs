@@ -2,10 +2,18 @@
 
 use memchr::memmem;
 
-use super::error::{ErrorAtOffset, Place, ReadError, quote};
+use super::error::{ErrorAtOffset, Parsed, Place, ReadError, quote};
 
 /// How much of a file's start is examined.
 const SAMPLE_BYTES: usize = 8 << 10;
+const SAVE_AS_UTF8: &str = "save it as UTF-8, which a spreadsheet calls \"CSV UTF-8\"";
+
+/// Refuses a text in another encoding.
+pub fn utf8(text: &[u8]) -> Parsed<&str> {
+    str::from_utf8(text).map_err(|error| {
+        ErrorAtOffset::malformed(error.valid_up_to(), "this text is not UTF-8").hint(SAVE_AS_UTF8)
+    })
+}
 
 /// Refuses a file that its first bytes give away.
 pub fn check_signature(head: &[u8]) -> Result<(), ReadError> {
@@ -16,9 +24,9 @@ pub fn check_signature(head: &[u8]) -> Result<(), ReadError> {
                            zstd; unpack it, into a pipe if you like";
             Err(ReadError::malformed(message))
         }
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
-            Err(ReadError::malformed("this is UTF-32; save it as UTF-8"))
-        }
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => Err(ReadError::malformed(format!(
+            "this is UTF-32; {SAVE_AS_UTF8}"
+        ))),
         [b'%', b'P', b'D', b'F', b'-', ..] => Err(binary()),
         _ => Ok(()),
     }
@@ -43,13 +51,9 @@ pub fn check_text(text: &[u8]) -> Result<(), ReadError> {
     {
         return Err(binary());
     }
-    // Text in another encoding than UTF-8 still has its digits.
-    let invalid: usize = sample(text)
-        .utf8_chunks()
-        .map(|chunk| chunk.invalid().len())
-        .sum();
-    if 2 * invalid > sample(text).len() && !text.iter().any(u8::is_ascii_digit) {
-        return Err(binary());
+    if text.starts_with(b"version https://git-lfs.") {
+        let message = "this is a Git LFS pointer, and not the file itself; run `git lfs pull`";
+        return Err(ReadError::malformed(message));
     }
     let declared = lines(text).find_map(|(at, line)| Some((at, line, declared_layout(line)?)));
     let Some((at, line, layout)) = declared else {
@@ -88,8 +92,8 @@ pub fn workbook() -> ReadError {
 }
 
 fn binary() -> ReadError {
-    let message = "this is a binary file of a kind that is not read; save the grids as JSON Lines, \
-                   CSV, Parquet or .npy";
+    let message = "this is a binary file of a kind that is not read, or UTF-16 without its mark; \
+                   save the grids as JSON Lines, \"CSV UTF-8\", Parquet or .npy";
     ReadError::malformed(message)
 }
 
@@ -98,7 +102,7 @@ fn sample(bytes: &[u8]) -> &[u8] {
 }
 
 /// The first lines of a text, and their offsets.
-pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let lines = sample(text).split(|&byte| byte == b'\n');
     lines.map(move |line| (line.as_ptr().addr() - text.as_ptr().addr(), line))
 }

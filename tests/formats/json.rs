@@ -22,6 +22,8 @@ fn objects_are_read_in_any_layout() {
     assert_read(
         GRID,
         &[
+            r#"{"Dungeon": "keep", "GRID": [["-1", "4", "-6"], ["2", "-3.0", -2]]}"#,
+            r#"{"Grid": [[9]], "grid": [[-1,4,-6],[2,-3,-2]], "dungeon": [[9]]}"#,
             r#"{"dungeon": [[-1, 4, -6], [2, -3, -2]], "id": null}"#,
             r#"{"note": {"grid": "]\"[", "a": [1]}, "gr\u0069d": [[-1.0, 4e0, -6], [2, -3, -20e-1]]}"#,
             "{\n  \"grid\": [\n    [ -1 , 4 , -6 ],\n    [\n2,\n-3,\n-2\n]\n  ]\n}\n",
@@ -72,8 +74,8 @@ fn a_bad_line_is_one_entry_wherever_it_stands() {
         b"[[1 2]]",
         b"[[1,2],]",
         b"[1,2]",
-        b"[[1]] [[2]]",
         b"[[1]]]",
+        b"[[1]][0]",
         b"{\"grid\":",
         b"{\"grid",
         b"{'grid': [[1]]}",
@@ -102,24 +104,23 @@ fn a_bad_line_is_one_entry_wherever_it_stands() {
 #[test]
 fn each_item_of_an_array_or_a_printed_sequence_is_an_entry() {
     assert_eq!(
-        summary(r#"[[[1]], null, {"id": "]", "grid": [[2]]}, [[3],[]],, {"grid": [[4]}, [[5]]]"#),
+        summary(r#"[[[1]], null, {"id": "]", "grid": [[2]]}, [[3],[]], {"grid": [[NaN]]}, [[5]]]"#),
         [
             "1 - 1",
             "1 - MALFORMED_INPUT",
             "1 \"]\" 2",
             "1 - RAGGED_GRID",
-            "1 - MALFORMED_INPUT",
-            "1 - MALFORMED_INPUT",
+            "1 - BAD_CELL",
             "1 - 5"
         ]
     );
     assert_eq!(
-        summary("[\n[[1]],\n[[2],\n[[3]]\n]"),
-        ["2 - 1", "3 - MALFORMED_INPUT", "4 - 3"]
+        summary(r#"{"grid":[[1]]}{"grid":[[x]]} [[3]][[4]]"#),
+        ["1 - 1", "1 - BAD_CELL", "1 - 3", "1 - 4"]
     );
     assert_eq!(
-        summary("[{\"id\":7,\"grid\":\n[[1]]\n}"),
-        ["1 7 1", "1 - MALFORMED_INPUT"]
+        summary("{\n \"grid\": [[NaN]]\n}\n{\n \"grid\": [[2]]\n}"),
+        ["1 - BAD_CELL", "4 - 2"]
     );
     assert_eq!(
         summary("[[[1]],\n[[2]]"),
@@ -137,6 +138,34 @@ fn each_item_of_an_array_or_a_printed_sequence_is_an_entry() {
 }
 
 #[test]
+fn damage_ends_the_file_where_lines_do_not_show_the_next_value() {
+    for text in [
+        "[[[1]],, [[2]]]",
+        r#"[[[1]], {"grid": [[4]}, [[5]]]"#,
+        "[\n[[1]],\n[[2],\n[[3]]\n[[4]]\n]",
+        "[[[1]]], [[2]]]",
+        "[[[1]], [[2",
+        "{\n \"grid\": [[1]]\n}\n{\n \"grid\": [[2]\n}\n{\n \"grid\": [[3]]\n}",
+    ] {
+        let entries = reader(text, Options::default()).map(Result::unwrap);
+        let found: Vec<_> = entries.map(|it| (it.grid.is_ok(), it.ends_input)).collect();
+        assert_eq!(found, [(true, false), (false, true)], "{text}");
+    }
+}
+
+#[test]
+fn a_file_is_refused_only_if_no_object_has_the_key() {
+    let without = "{\"id\":1,\"rooms\":[[1]]}\n".repeat(3);
+    assert!(is_refused_whole(reader(&without, Options::default())));
+    assert!(is_refused_whole(reader(
+        without.repeat(1000),
+        Options::default()
+    )));
+    let found = read(without + "{\"grid\":[[1]]}");
+    assert!(matches!(found[..], [Err(_), Err(_), Err(_), Ok(_)]));
+}
+
+#[test]
 fn errors_name_their_place_and_cause() {
     let deep = format!(
         "{{\"grid\":[[1]],\"a\":{}{}}}",
@@ -148,10 +177,7 @@ fn errors_name_their_place_and_cause() {
             "{\"é\":0,\"grid\":[[1,null]]}",
             "BAD_CELL 1:19 `null` is not a number",
         ),
-        (
-            "{\"grid\":[[\"1\"]]}",
-            "BAD_CELL 1:11 `\"1\"` is not a number",
-        ),
+        ("{\"grid\":[[\"x\"]]}", "BAD_CELL 1:11 `x` is not a number"),
         (
             "{\"grid\":\n [[1],\n  [2.5]]}",
             "BAD_CELL 3:4 `2.5` is not a whole number",
@@ -166,23 +192,24 @@ fn errors_name_their_place_and_cause() {
         ),
         ("{\"grid\":[1,2]}", "MALFORMED_INPUT 1:10 expected a row"),
         (
-            "{\"grid\":[[1]],\"dungeon\":[[2]]}",
-            "MALFORMED_INPUT 1:15 a second grid",
-        ),
-        (
             "{\"id\":1,\"id\":2,\"grid\":[[1]]}",
-            "MALFORMED_INPUT 1:9 a second id",
+            "AMBIGUOUS_INPUT 1:1 there are several columns named `id`",
         ),
         (
             "{\"cells\":[[1]]}",
-            "MALFORMED_INPUT 1:1 the object has no \"grid\" or \"dungeon\"",
+            "1:1 there is no column named `grid` or `dungeon` among `cells`",
         ),
+        (r#"{"grid":[["1,000"]]}"#, "AMBIGUOUS_INPUT 1:11"),
+        (r#"{"grid":[["1.000",2]]}"#, "AMBIGUOUS_INPUT 1:11"),
         (r#"{"grid":"[[1,x]]"}"#, "BAD_CELL 1:14 `x` is not a number"),
         (
             r#"{"grid":{"rows":[[1]]}}"#,
             "MALFORMED_INPUT 1:18 expected a row such as {",
         ),
-        (r#"{"grid":{"0":[[1]]}}"#, "written column by column"),
+        (
+            r#"{"grid":{"0":[[1]]}}"#,
+            "pandas wrote this column by column",
+        ),
         (
             r#"{"columns":["id","a"],"data":[[1,2]]}"#,
             "AMBIGUOUS_INPUT 1:30 the labels",
@@ -199,7 +226,7 @@ fn errors_name_their_place_and_cause() {
         ("[{\"grid\":[[1, 2],[3]]}]", "RAGGED_GRID 1:18"),
         (
             &deep,
-            "LIMIT_EXCEEDED 1:82 brackets nest deeper than the limit of 64",
+            "LIMIT_EXCEEDED 1:83 brackets nest deeper than the limit of 64",
         ),
     ]);
 }

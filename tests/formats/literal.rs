@@ -1,5 +1,12 @@
 use super::*;
 
+fn literals() -> Options {
+    Options {
+        format: Some(Format::Literal),
+        ..Options::default()
+    }
+}
+
 #[test]
 fn literals_of_many_languages_are_read() {
     assert_read(
@@ -16,9 +23,16 @@ fn literals_of_many_languages_are_read() {
             "[array([-1,  4, -6]), array([ 2, -3, -2])]",
             "[[np.int64(-1), np.int64(4), np.int64(-6)], [np.int64(2), np.int64(-3), np.int64(-2)]]",
             "[[-1.e+00  4.e+00\n  -6.e+00]\n [ 2.e+00 -3.e+00\n  -2.e+00]]",
-            "assert Solution().calculateMinimumHP([[-1,4,-6],[2,-3,-2]]) == 3",
             "int d[2][3] = {{-1, 4, -6}, /* 7 */ {2, -3, -2}};",
-            "int main() {\n  vector<vector<int>> d{{-1,4,-6},{2,-3,-2}};\n  return d[0][1];\n}",
+            "vector<vector<int>> d{{-1,4,-6},{2,-3,-2}};",
+            "const grid: number[][] = [[-1,4,-6],[2,-3,-2]]; // 3",
+            "rows = 2\ngrid <- rbind(c(-1,4,-6), c(2,-3,-2))",
+            "torch.tensor([[-1,4,-6],[2,-3,-2]]).tolist()",
+            "[['-1','4','-6'],['2','-3','-2']]",
+            "dungeon =\n[[-1,4,-6],[2,-3,-2]]\n",
+            "```json\n[[-1,4,-6],[2,-3,-2]]\n```\n",
+            r"Input: \[\[-1,4,-6\],\[2,-3,-2\]\]",
+            "int d[][3] =\n{{-1,4,-6},{2,-3,-2}};",
             "std::array<std::array<int, 3>, 2> d{{{-1,4,-6},{2,-3,-2}}};",
             "new int[][] { new int[] {-1,4,-6}, new int[] {2,-3,-2} }",
             "long[][] d = {{-1L,4L,-6L},{2L,-3L,-2L}};",
@@ -42,20 +56,30 @@ fn literals_of_many_languages_are_read() {
 }
 
 #[test]
-fn prose_around_a_literal_is_passed_over() {
-    assert_read(
-        GRID,
-        &[
-            "Example 1:\n\nInput: dungeon = [[-1,4,-6],[2,-3,-2]]\nOutput: 3\nExplanation: he \
-             goes RIGHT -> DOWN (2 moves).\nConstraints:\n-1000 <= dungeon[i][j] <= 1000",
-            "d = [[-1,4,-6],[2,-3,-2]]\n1 ≤ n ≤ 200\n-1000 ≤ cell ≤ 1000\nSent 2024-01-05 10:30",
-            "dungeon =\n[[-1,4,-6],[2,-3,-2]]\n",
-            "```json\n[[-1,4,-6],[2,-3,-2]]\n```\n",
-            "1) Try **[[-1,4,-6],[2,-3,-2]]** - it's the one from (0, 0) :)",
-            "- `[[-1,4,-6],[2,-3,-2]]`. Thanks!",
-            r"Input: \[\[-1,4,-6\],\[2,-3,-2\]\]",
-        ],
-    );
+fn prose_is_passed_over_for_one_grid_and_needs_the_flag_in_a_batch() {
+    for text in [
+        "Example 1:\n\nInput: dungeon = G\nOutput: 3\nExplanation: he goes RIGHT -> DOWN (2 moves).",
+        "d = G\n1 ≤ n ≤ 200\n-1000 <= cell <= 1000\nSent 2024-01-05 10:30",
+        "1) Try **G** - it's the one from (0, 0) :)",
+        "- `G`. Thanks!",
+        "**Input:** `dungeon = G`",
+        "Here is my dungeon: G. What does it need?",
+        "import numpy as np\ng = np.array(G)",
+        "solve 'G'",
+    ] {
+        let text = text.replacen("G", "[[-1,4,-6],[2,-3,-2]]", 1);
+        assert_eq!(
+            outcomes(reader(&text, one_grid())),
+            [Ok(grid(GRID))],
+            "{text}"
+        );
+        assert_refused(&[(&text, "pass --format literal")]);
+        assert_eq!(
+            outcomes(reader(&text, literals())),
+            [Ok(grid(GRID))],
+            "{text}"
+        );
+    }
 }
 
 #[test]
@@ -70,7 +94,6 @@ fn each_literal_and_each_grid_of_a_stack_is_an_entry() {
     let expected = [Ok(grid(&[[1, 2]])), Ok(grid(&[[3, 4]]))];
     assert_eq!(read("a = [[1, 2]]\nb = [[3, 4]]"), expected);
     assert_eq!(read("[[[1 2]]\n\n [[3 4]]]"), expected);
-    assert_eq!(read("tests = [([[1, 2]], 1), ([[3, 4]], 1)]"), expected);
     assert_eq!(read("[[[1]\n  [2]]]"), [Ok(grid(&[[1], [2]]))]);
 
     let entries = reader("d = [\n[[1]],\n[[2], [x]],\n[[3]],\n]", Options::default());
@@ -105,13 +128,13 @@ fn slips_are_refused_with_their_place() {
         ("d = [[1,2],3]", "MALFORMED_INPUT 1:12 expected a row"),
         ("d = [[1,2]],[3,4]]", "outside its brackets"),
         ("d = {{1,2}},{3,4}}", "outside its brackets"),
-        ("d = [1,2],[[3,4]]", "outside its brackets"),
+        ("d = [1,2],[[3,4]]", "may change the grid"),
         (
             "d = [[1,2]],3,4]]",
-            "MALFORMED_INPUT 1:16 this `]` closes nothing",
+            "MALFORMED_INPUT 1:13 cells stand beside",
         ),
         ("d = [[[1,2],[3,4]]", "still open"),
-        ("[1,2],[3,4]]", "MALFORMED_INPUT 1:12"),
+        ("[1,2],[3,4]]", "1:12 `]`"),
         ("[1,2,3,4]", "expected a list of rows"),
         ("d = [1,2,3,4]", "expected a list of rows"),
         ("[1] [2]\n[3] [4]", "expected a list of rows"),
@@ -124,91 +147,91 @@ fn slips_are_refused_with_their_place() {
             "BAD_CELL 2:2 `...` stands for cells that were left out",
         ),
     ]);
-    let stack = read("[[[1 2]]\n ...\n [[3 4]]]");
-    assert!(matches!(&stack[..], [Ok(_), Err(error)] if error.message.contains("abbreviated")));
+    assert_refused(&[("[[[1 2]]\n ...\n [[3 4]]]", "abbreviated")]);
 }
 
 #[test]
-fn code_that_computes_a_grid_is_never_taken_for_its_cells() {
+fn a_list_that_computes_its_cells_is_refused() {
     assert_refused(&[
         ("[[-1; 3]; 2]", "repeat syntax"),
-        ("[[-1] * 3] * 2", "repeat syntax"),
+        ("[[-1] * 3]", "repeat syntax"),
         ("[[-1, 2] for _ in range(3)]", "repeat syntax"),
-        ("[[-1, 2]] * 3", "`*` may change this grid"),
-        ("3 * [[-1, 2]]", "`*` may change this grid"),
-        ("[[1, 2], [3, 4]][::-1]", "`[` may change this grid"),
-        (
-            "np.array([[1, 2]], dtype=int).T",
-            "`.T` may change this grid",
-        ),
-        ("np.array([[1, 2]]) - 5", "`-` may change this grid"),
-        ("-np.array([[1, 2]])", "`-` may change this grid"),
         ("[[1, 2 -3]]", "expected commas"),
         ("[[1 - 3]]", "`-` is not a number"),
         ("[[2*3]]", "`2*3` is not a number"),
         (
+            "np.array([[1, 2]], dtype=bool)",
+            "expected a type of number",
+        ),
+        (
             "int d[3][3] = {{1, 2}};",
             "3 x 3 is declared, but 1 x 2 is written",
         ),
-        ("np.zeros((2, 3))", "expected rows of numbers"),
         (
-            "np.array([1, 2, 3, 4]).reshape(2, 2)",
-            "expected rows of numbers",
-        ),
-        (
-            "d = {vector<int>(3, -1), vector<int>(3, 0)}",
-            "expected rows of numbers",
-        ),
-        ("[range(3), range(3)]", "EMPTY_GRID"),
-    ]);
-}
-
-#[test]
-fn whatever_is_applied_to_a_literal_is_refused() {
-    assert_refused(&[
-        ("np.array([[-20, -30]]) // 10", "`//` may change this grid"),
-        ("np.array([[1, 2]]) ** 2", "`**` may change this grid"),
-        ("np.array([[1, 2]]) *-1", "may change this grid"),
-        ("d = [[1, 2]] % 2", "`%` may change this grid"),
-        ("10 - np.array([[1, 2]])", "`-` may change this grid"),
-        (
-            "np.array([[1, 2]], np.int32).T",
-            "`.T` may change this grid",
-        ),
-        (
-            "np.array(\n  [[1, 2]],\n).astype(int).T",
-            "`.T` may change this grid",
-        ),
-        ("np.array(\n  [[1, 2]]\n) // 2", "`//` may change this grid"),
-        ("np.transpose([[1, 2]])", "`transpose` may change this grid"),
-        ("A = [1 2; 3 4]'", "`'` may change this grid"),
-        ("A = [1 2; 3 4] .* 2", "`.*` may change this grid"),
-        (
-            "d = [[1, 2]]\n  .map(r => r.reverse())",
-            "`.map` may change this grid",
-        ),
-        (
-            "int d[][3] = {{1, 2}, {3, 4}};",
+            "int d[][3] =\n{{1, 2}, {3, 4}};",
             "2 x 3 is declared, but 2 x 2 is written",
-        ),
-        (
-            "int main() {\n  int d[3][3] =\n  {{1, 2}};",
-            "3 x 3 is declared",
         ),
         ("var d = new int[3, 3] {{1, 2}};", "3 x 3 is declared"),
         ("d := [3][3]int{{1, 2}}", "3 x 3 is declared"),
     ]);
-    assert_read(
-        GRID,
-        &[
-            "expect(f([[-1,4,-6],[2,-3,-2]])).toBe(3);",
-            "console.log(f([[-1,4,-6],[2,-3,-2]])) // 3",
-            "np.array([[-1,4,-6],[2,-3,-2]]).astype(int) -> 3",
-            "solve '[[-1,4,-6],[2,-3,-2]]'",
-            "Try **[[-1,4,-6],[2,-3,-2]]** (3)",
-            "int d[][3] =\n{{-1,4,-6},{2,-3,-2}};",
-        ],
-    );
+}
+
+#[test]
+fn code_around_a_literal_is_refused_whatever_the_options() {
+    for code in [
+        "G * 3",
+        "3 * G",
+        "G[::-1]",
+        "-np.array(G)",
+        "G + G",
+        "G @ w",
+        "d = G % 2",
+        "d += G",
+        "np.array(G, dtype=int).T",
+        "np.array(G) - 5",
+        "np.array(G) // 10",
+        "np.array(G) ** 2",
+        "np.array(G) *-1",
+        "np.array(\n  G,\n).astype(int).T",
+        "np.array(\n  G\n) // 2",
+        "np.array(G) \\\n * 2",
+        "np.transpose(G)",
+        "np.tile(G, 2)",
+        "reversed(G)",
+        "G |> transpose",
+        "assert solve(G) == 3",
+        "[row[::-1] for row in G]",
+        "d = G\n  .map(r => r.reverse())",
+        "d = G\nd = d.T",
+        "d = G\nd *= 2",
+        "d = G\nd.reverse()",
+        "d = G\nd // 2",
+        "d = G\nd.T",
+        "d = G\n-d",
+        "d = G; d[0][0] = 9",
+        "d = G\ndel d[0]",
+        "d = G\nd = 5",
+        "A = [1 2; 3 4]'",
+        "A = [1 2; 3 4]\nA'",
+        "A = [1 2; 3 4] .* 2",
+        "repmat ([1 2; 3 4], 2)",
+        "Transpose[{{1,2},{3,4}}]",
+        "cbind(c(1,2), c(3,4))",
+        "np.zeros((2, 3))",
+        "np.array([1, 2, 3, 4]).reshape(2, 2)",
+        "[range(3), range(3)]",
+        "d = {vector<int>(3, -1), vector<int>(3, 0)}",
+    ] {
+        let code = code.replace('G', "[[1, 2], [3, 4]]");
+        for options in [Options::default(), one_grid(), literals()] {
+            let found = outcomes(reader(&code, options));
+            assert!(matches!(found[..], [Err(_)]), "{code}: {found:?}");
+        }
+    }
+    assert_refused(&[(
+        "d = [[1]]\nd[0][0] = 2",
+        "AMBIGUOUS_INPUT 2:1 `d[0][0] = 2` may change",
+    )]);
 }
 
 #[test]
@@ -242,46 +265,21 @@ fn a_literal_is_read_behind_a_margin_or_a_name() {
 
 #[test]
 fn data_beside_a_literal_is_not_passed_over() {
-    assert_refused(&[
-        (
-            "-1 4 -6\n2 -3 -2\nPath: [(0,0),(0,1)]",
-            "AMBIGUOUS_INPUT 1:1 the grid may be the rows",
-        ),
-        (
-            "# moves [[0,1],[1,0]]\n-1,4,-6\n2,-3,-2",
-            "AMBIGUOUS_INPUT 2:1 the grid may be the rows",
-        ),
-    ]);
-    assert_read(
-        GRID,
-        &[
-            "2 3\nd = [[-1,4,-6],[2,-3,-2]]\n3",
-            "-1 (K) 4 -6\n2 -3 -2 (P)\nd = [[-1,4,-6],[2,-3,-2]]",
-        ],
-    );
-    for (text, expected) in [
-        (
-            "id,grid\n7,\"[[-1,2]]\"\n8,\"oops\"\n9,\"[[-9]]\"",
-            &[(2, true), (3, false), (4, true)][..],
-        ),
-        (
-            "id,grid\n7,\"[[-1,2]]\"\n8,\n9,",
-            &[(2, true), (3, false), (4, false)],
-        ),
-        ("8,oops\n9,\"[[-9]]\"", &[(1, false), (2, true)]),
-        (
-            "a = [[1]]\nb = None\nc = [[2]]",
-            &[(1, true), (2, false), (3, true)],
-        ),
-        (
-            "Input: [[1]]\nOutput: 1\nInput: [[2]]\nOutput: 1",
-            &[(1, true), (3, true)],
-        ),
+    for text in [
+        "-1 4 -6\n2 -3 -2\nPath: [(0,0),(0,1)]",
+        "north 5 6\nd = [[1]]",
+        "keys [1, 2]\nd = [[1]]",
+        "grid = [[1]]\nspawns = [[0, 1]]",
+        "[1, 2]\n[3, 4]\n\n[5, 6]\n[7, 8]",
+        "a = [[1]]\nb = None\nc = [[2]]",
     ] {
-        let entries = reader(text, Options::default()).map(Result::unwrap);
-        let found: Vec<_> = entries
-            .map(|entry| (entry.line, entry.grid.is_ok()))
-            .collect();
-        assert_eq!(found, expected, "{text}");
+        for options in [Options::default(), one_grid()] {
+            assert!(is_refused_whole(reader(text, options)), "{text}");
+        }
     }
+    assert_refused(&[("id = 7\ngrid = [[1]]", "an id is not read beside a literal")]);
+    assert_eq!(
+        read("Input: [[1]]\nOutput: 1\nInput: [[2]]\nOutput: 1"),
+        [Ok(grid(&[[1]])), Ok(grid(&[[2]]))]
+    );
 }

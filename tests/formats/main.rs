@@ -10,6 +10,7 @@ mod npy;
 mod parquet;
 mod properties;
 mod records;
+mod saved;
 mod streaming;
 mod text;
 
@@ -105,10 +106,10 @@ fn assert_starts(found: &[String], starts: &[&str]) {
     );
 }
 
-/// The warnings about a whole input.
-fn warnings(mut reader: Reader) -> Vec<String> {
-    reader.by_ref().for_each(drop);
-    reader.warnings().collect()
+/// Whether the input gives one error, which stands for all of it.
+fn is_refused_whole(reader: Reader) -> bool {
+    let entries: Vec<_> = reader.map(Result::unwrap).collect();
+    matches!(&entries[..], [entry] if entry.ends_input && entry.grid.is_err())
 }
 
 fn described(error: &ReadError) -> String {
@@ -170,14 +171,17 @@ fn every_encoding_and_line_end_reads_alike() {
         for line_end in ["\n", "\r\n", "\r"] {
             for mark in ["", "\u{FEFF}"] {
                 let text = format!("{mark} {}", text.replace('\n', line_end)).replace(" −", "-");
-                let utf16 =
-                    |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
-                for bytes in [
-                    text.clone().into_bytes(),
-                    utf16(u16::to_le_bytes),
-                    utf16(u16::to_be_bytes),
-                ] {
-                    assert_eq!(read(bytes), [Ok(grid(GRID))], "{text:?}");
+                let utf16 = |order: fn(u16) -> [u8; 2]| -> Vec<u8> {
+                    text.encode_utf16().flat_map(order).collect()
+                };
+                assert_eq!(read(&text), [Ok(grid(GRID))], "{text:?}");
+                for bytes in [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+                    match &read(bytes)[..] {
+                        [Err(error)] if mark.is_empty() => {
+                            assert!(error.message.contains("CSV UTF-8"), "{error}");
+                        }
+                        found => assert_eq!(found, [Ok(grid(GRID))], "{text:?}"),
+                    }
                 }
             }
         }
@@ -186,8 +190,14 @@ fn every_encoding_and_line_end_reads_alike() {
 
 #[test]
 fn other_kinds_of_file_are_named() {
-    let files: [(&[u8], &str); 8] = [
-        (b"\xFC\xF7\xF5\xC4\xF3\xFE", "binary"),
+    let files: [(&[u8], &str); 11] = [
+        (b"\xC9tage 1\n-1,4\n2,-3", "CSV UTF-8"),
+        (b"\x961,\x962\n3,4", "CSV UTF-8"),
+        (b"id,grid\ncaf\xE9,\"[[1]]\"\nb,\"[[1]]\"", "CSV UTF-8"),
+        (
+            b"version https://git-lfs.github.com/spec/v1\nsize 5",
+            "git lfs pull",
+        ),
         (b"\xD0\xCF\x11\xE0\xA1", "workbook"),
         (b"\xFD7zXZ\0", "compressed"),
         (b"\xFF\xFE\0\0", "UTF-32"),
@@ -201,6 +211,7 @@ fn other_kinds_of_file_are_named() {
     ];
     for (bytes, kind) in files {
         assert!(matches!(&read(bytes)[..], [Err(error)] if error.to_string().contains(kind)));
+        assert!(is_refused_whole(reader(bytes, Options::default())));
     }
 }
 

@@ -31,7 +31,7 @@ const STYLES: &[Style] = &[
     ["[{\n\"grid\": [\n", "[\n", " ,\n", "\n]", ",", "]}]"],
     ["d2 = [\n", "  [", ", ", ",]", ", # 1\n", "]"],
     ["[", "[", "  ", "]", "\n ", "]\n"],
-    ["f(new int[][]{", "{", ",", "}", ",", "});"],
+    ["d = new int[][]{", "{", ",", "}", ",", "};"],
     ["vec![", "vec![", ", ", "]", ", ", "]"],
     ["", "", ",", "", "\r\n", "\r\n"],
     ["", "\"", "\";\"", "\"", "\n", ""],
@@ -110,8 +110,16 @@ proptest! {
     fn a_grid_is_read_exactly_or_else_an_option_settles_it(rows in grids(), style in select(STYLES)) {
         let text = written(&rows, style);
         let mut found = read(&text);
-        if matches!(&found[..], [Err(error)] if error.message.contains("--no-header-row")) {
-            found = outcomes(reader(&text, Options { header_row: Some(false), ..Options::default() }));
+        let mut options = Options::default();
+        // Each edge may need its flag.
+        for _ in 0..2 {
+            let [Err(error)] = &found[..] else { break };
+            if error.message.contains("--no-header-row") {
+                options.header_row = Some(false);
+            } else if error.message.contains("--no-index-column") {
+                options.index_column = Some(false);
+            }
+            found = outcomes(reader(&text, options.clone()));
         }
         prop_assert_eq!(found, [Ok(grid(&rows))], "{}", text);
     }

@@ -12,6 +12,10 @@ fn a_table_is_read_however_it_was_saved() {
     for text in [
         "id,grid\na,\"[[-1,-2]]\"\nb,\"[[-3],[-4]]\"",
         "id,grid\na,[[-1,-2]]\nb,[[-3],[-4]]\n",
+        "Game,Dungeon\nid|dungeon|GRID\na|keep|[[-1,-2]]\nb|keep|[[-3],[-4]]",
+        "| id | grid |\n|---|---|\n| a | [[-1,-2]] |\n| b | `[[-3],[-4]]` |",
+        " id | grid\n----+----\n a | {{-1,-2}}\n b | {{-3},{-4}}\n(2 rows)",
+        "note,id,grid\n\"x\ny\",a,\"[\n [-1,-2]\n]\"\n,b,\"[[\"\"-3\"\"],[\"\"-4\"\"]]\"",
         "grid,id\n[[-1, -2]],a\n[[-3], [-4]],b\n",
         "\u{FEFF}ID, Grid\r\na, \"[[-1,-2]]\"\r\n\r\nb , \"[[-3],\r\n[-4]]\"\r\n,\r\n",
         "sep=;\nMy levels;;\n\n\"id\";\"dungeon\";note\n\"a\";[[-1,-2]];\"x\n\"\"y\"\"\"\nb;{{-3},{-4}}\n",
@@ -27,22 +31,49 @@ fn a_table_is_read_however_it_was_saved() {
 
 #[test]
 fn a_bad_record_fails_alone_and_keeps_its_id() {
-    let text = b"id,grid\na,\nb,\"[[1,2],[3]]\"\nc,\"[[1,\nd,\"[[1,\ne,\"[[-1]]\"\n\
-                 f,g,\"[[1]]\"\n\xE9,[[1]]\nh\ni,\"[[1";
+    let text = "id,grid\na,\nb,\"[[1,2],[3]]\"\nc,[[1,\ne,\"[[-1]]\"\nf,g,\"[[1]]\"\nh\n# 1,\n";
     assert_starts(
         &answers_of(text),
         &[
-            r#""a" MALFORMED_INPUT 2:1 expected a list of rows"#,
+            r#""a" MALFORMED_INPUT 2:3 expected a list of rows"#,
             r#""b" RAGGED_GRID 3:11 row 2 has 1 cell"#,
             r#""c" MALFORMED_INPUT 4:"#,
-            r#""d" MALFORMED_INPUT 5:"#,
             r#""e" 2"#,
-            "- MALFORMED_INPUT 7:1 the record has 3 fields; expected 2",
-            "- MALFORMED_INPUT 8:1 the id is `\u{FFFD}` (not valid UTF-8)",
-            r#""h" MALFORMED_INPUT 9:1"#,
-            r#""i" MALFORMED_INPUT 10:"#,
+            "- MALFORMED_INPUT 6:1 the record has 3 fields; expected 2",
+            r#""h" MALFORMED_INPUT 7:1"#,
+            r##""# 1" MALFORMED_INPUT 8:"##,
         ],
     );
+}
+
+#[test]
+fn a_bad_quote_ends_the_file() {
+    for rest in [
+        "\"[[1,\n\"[[1]]\",x\n",
+        "\"[[1]]\",\"6\\\"\"\n\"[[1]]\",x\n",
+        "\"[[1]]\",\"never closed\n[[1]],x\n",
+        "[[1]],\"x\n[[2]],y\n[[3]],6\"\n",
+    ] {
+        let text = format!("grid,note\n\"[[1]]\",6\" deep\n{rest}");
+        let entries = reader(&text, Options::default()).map(Result::unwrap);
+        let found: Vec<_> = entries.map(|it| (it.grid.is_ok(), it.ends_input)).collect();
+        assert_eq!(found, [(true, false), (false, true)], "{text}");
+    }
+}
+
+#[test]
+fn records_without_a_column_of_grids_are_refused_whole() {
+    for text in [
+        "rooms\n\"[[1]]\"",
+        "rooms\tpath\n[[1]]\t[[0,1]]",
+        "id,grid,grid\na,[[1]],[[2]]",
+        "a;[[1]]",
+        "\"[[1]]\",a",
+        "-1,4\n2,-3\nid,grid\na,\"[[1]]\"",
+    ] {
+        assert_refused(&[(text, "--grid-column")]);
+        assert!(is_refused_whole(reader(text, one_grid())), "{text}");
+    }
 }
 
 #[test]
@@ -69,27 +100,33 @@ fn columns_and_keys_are_chosen_by_name() {
         read("dungeon,grid\na,[[-1]]", None, Some("dungeon")),
         [r#""a" 2"#]
     );
-    let misspelt = reader(r#"{"name": 1, "grid": [[0]]}"#, named(None, Some("nmae")));
-    assert!(warnings(misspelt)[0].contains("no id under `nmae`"));
+    for text in [
+        table,
+        r#"{"name": 1, "grid": [[0]]}"#,
+        "[[0]]",
+        "d = [[0]]",
+        "5,6",
+    ] {
+        assert!(read(text, None, Some("nmae"))[0].contains("there is no column named"));
+        assert!(
+            is_refused_whole(reader(text, named(None, Some("nmae")))),
+            "{text}"
+        );
+    }
     let missing =
-        "- MALFORMED_INPUT 0:0 there is no column named `cells` among `name`, `grid`, `rooms`";
+        "- MALFORMED_INPUT 1:1 there is no column named `cells` among `name`, `grid`, `rooms`";
     assert_starts(&read(table, Some("cells"), None), &[missing]);
 }
 
 #[test]
 fn a_title_is_not_taken_for_a_header_nor_a_row_for_a_title() {
-    assert_eq!(answers_of("id,dungeon,rooms\n1,crypt,\"[[-9]]\""), ["- 10"]);
-    assert_eq!(
-        answers_of("def f(a, grid, id, b):\n    g = [[-1,2],[3,-9]]"),
-        ["- 8"]
+    let found = answers_of("id,dungeon,rooms\n1,crypt,\"[[-9]]\"");
+    assert_starts(
+        &found,
+        &[r#""1" MALFORMED_INPUT 2:3 expected a list of rows"#],
     );
-    assert_refused(&[("-1,4\n2,-3\nid,grid\na,\"[[1]]\"", "AMBIGUOUS_INPUT 1:1")]);
     assert_read(
         GRID,
-        &[
-            "Grid\n-1,4,-6\n2,-3,-2",
-            "dungeon,,\n-1,4,-6\n2,-3,-2",
-            "grid\n[[-1,4,-6],\n[2,-3,-2]]",
-        ],
+        &["Grid\n-1,4,-6\n2,-3,-2", "dungeon,,\n-1,4,-6\n2,-3,-2"],
     );
 }

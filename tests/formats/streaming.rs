@@ -34,7 +34,7 @@ fn an_entry_comes_out_without_waiting_for_more_input() {
         (b"[[1]]\n", 1),
         (b"[[1]]\r", 1),
         (b"[]\n", 1),
-        (b"\n{\"grid\":[[1]]}\n[[1,\nnonsense\n", 3),
+        (b"\n{\"grid\":[[1]]}\n[[1,x]]\nnonsense\n", 3),
         (b"{\"grid\":oops}\n", 1),
         (b"nonsense\n[[1]]\n", 2),
         // Only the third line shows that the first does not go on in the second.

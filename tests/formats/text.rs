@@ -25,7 +25,6 @@ fn any_usual_separator_and_spelling_is_read() {
             "-1 4 -6; 2 -3 -2;\n",
             "\"-1\",\"4\",\"-6\"\n\"2\", \"-3\", \"-2\"",
             "-1,00;4,00;-6,00\n2,00;-3,00;-2,00",
-            "-1,0 4,0 -6,0\n2,0 -3,0 -2,0",
             "\"-1,00\",\"4,00\",\"-6,00\"\n\"2,00\",\"-3,00\",\"-2,00\"",
             "-1.000 4.000 -6.000\n2.000 -3.000 -2.000",
             "-01,004,-06\n002,-03,-02",
@@ -38,11 +37,8 @@ fn any_usual_separator_and_spelling_is_read() {
             "```csv\n# saved 2024-01-02, 3 columns\n-1,4,-6\n2,-3,-2\n```",
         ],
     );
-    assert_read(&[&[-5]], &["-5", "hp\n-5", "-5 (K) (P)", "1 1\n-5"]);
-    assert_read(
-        &[&[4, 0], &[3, 0]],
-        &["4,0\n3,0", "My, big title\n4,0\n3,0"],
-    );
+    assert_read(&[&[-5]], &["-5", "-5 (K) (P)", "1 1\n-5"]);
+    assert_read(&[&[4, 0], &[3, 0]], &["4,0\n3,0", "My big title\n4,0\n3,0"]);
     assert_read(&[&[4], &[3]], &["4\n3", "\"4,00\"\n\"3,00\""]);
     assert_read(&[&[1, 2], &[3, 4]], &["1,2\n3,4", "Input:\n1;2\n3;4"]);
     assert_read(
@@ -60,10 +56,17 @@ fn titles_headers_and_index_columns_are_left_out() {
     assert_read(
         GRID,
         &[
+            "2024,,\nA,b,C\n,,\n-1,4,-6\n,,\n2,-3,-2",
+            "2024,,,\n,0,1,2\n0,-1,4,-6\n1,2,-3,-2",
+            "Seed,42,\nY,Z,AA\n-1,4,-6\n2,-3,-2",
+            "Exported Jan 5, 2027\n-1,4,-6\n2,-3,-2",
+            "Levels; draft\n-1,4,-6\n2,-3,-2",
+            "Report,,,,\nAuthor,Bob,,,\n,,A,B,C\n,1,-1,4,-6\n,2,2,-3,-2",
+            "level_id,a,b,c\n17,-1,4,-6\n42,2,-3,-2",
+            ",name,a,b,c\n0,upper hall,-1,4,-6\n1,lower hall,2,-3,-2",
             "sep=;\n-1;4;-6\n2;-3;-2",
             "Level 12\n-1 4 -6\n2 -3 -2",
             "Level 12,,\n,,\nhp [a],hp [b],hp [c]\n-1,4,-6\n2,-3,-2",
-            "\"a, b\",c,d\n-1,4,-6\n2,-3,-2",
             "col 1  col 2  col 3\n-1 4 -6\n2 -3 -2",
             ",a,b,c\n0,-1,4,-6\n1,2,-3,-2",
             "\t1\t2\t3\n1\t-1\t4\t-6\n2\t2\t-3\t-2",
@@ -83,7 +86,6 @@ fn titles_headers_and_index_columns_are_left_out() {
             "# | a | b | c\n1 | -1 | 4 | -6\n2 | 2 | -3 | -2",
         ],
     );
-    assert_eq!(read(b"\xC9tage 1\n-1,4,-6\n2,-3,-2"), [Ok(grid(GRID))]);
 }
 
 #[test]
@@ -146,10 +148,6 @@ fn the_header_options_settle_doubt_about_the_first_line() {
         read_with(true, "1 2\n3 4\n1 2\n5 6"),
         [Ok(grid(&[[3, 4]])), Ok(grid(&[[5, 6]]))]
     );
-    assert_eq!(
-        read_with(false, "0,5\n1,6\n2,7"),
-        [Ok(grid(&[[0, 5], [1, 6], [2, 7]]))]
-    );
     for text in ["a,b\n1,2", "2 3\n-1 4 -6\n2 -3 -2"] {
         assert!(matches!(read_with(false, text)[..], [Err(_)]), "{text}");
     }
@@ -179,11 +177,6 @@ fn a_damaged_row_is_never_dropped_as_a_header_or_rule() {
         ),
         ("a,b\n1,2\nc,d\n3,4", "BAD_CELL 3:1"),
     ]);
-    assert!(
-        read(b"\x961,\x962\n3,4")[0]
-            .as_ref()
-            .is_err_and(|e| e.message.contains("UTF-8"))
-    );
 }
 
 #[test]
@@ -194,7 +187,6 @@ fn missing_and_malformed_cells_are_refused_with_their_place() {
             "RAGGED_GRID 2:1 row 2 has 2 cells; expected 3",
         ),
         ("5\t\t6\n3\t\t4", "BAD_CELL 1:3 the cell is empty"),
-        ("5,6\n,\n3,4", "RAGGED_GRID 2:1"),
         (
             "a,b,c\n1,2,\n3,4,",
             "RAGGED_GRID 2:1 row 1 has 2 cells; expected 3, as in the header",
@@ -263,35 +255,26 @@ fn what_could_mean_two_grids_is_refused() {
         ("5,6\n7,8\n---\n12,14", "AMBIGUOUS_INPUT 4:1"),
         (
             "2 2 -1 4 2 -3",
-            "AMBIGUOUS_INPUT 1:1 `2 2` may be the grid's size",
-        ),
-        (
-            "left,right\n1,5,6\n2,7,8",
-            "AMBIGUOUS_INPUT 2:1 this column may be row numbers",
+            "AMBIGUOUS_INPUT 1:1 each line may start with the size",
         ),
         ("4,5;3,2", "`4,5` is not a whole number"),
         (
             "0,5,6\n1,7,8\n2,9,9",
-            "AMBIGUOUS_INPUT 1:1 this column may be row numbers",
+            "AMBIGUOUS_INPUT 1:1 the column from `0` may be labels",
         ),
         (
             "level,a,b\n1,5,6\n2,7,8",
-            "AMBIGUOUS_INPUT 1:1 this column may be row numbers",
-        ),
-        (
-            "id,a,b\n17,5,6\n42,7,8",
-            "AMBIGUOUS_INPUT 1:1 this column may be row numbers",
+            "AMBIGUOUS_INPUT 2:1 the column from `1` may be labels",
         ),
         ("name,1,2\na,5,6\nb,7,8", "may be column numbers or a row"),
         (
-            "a,5,6\nb,7,8\nTotal,12,14",
-            "AMBIGUOUS_INPUT 3:1 the row `Total` may sum up",
+            ",a,b\nup,5,6\ndown,7,8\nTotal,12,14",
+            "AMBIGUOUS_INPUT 4:1 the row `Total` may sum up",
         ),
         (
-            "a,b,Sum\n5,6,11",
-            "AMBIGUOUS_INPUT 1:5 the column `Sum` may sum up",
+            "Row 1 5 6\nRow 2 7 8",
+            "AMBIGUOUS_INPUT 1:1 `Row` is not a number",
         ),
-        ("Row 1 5 6\nRow 2 7 8", "BAD_CELL 1:1"),
     ]);
 }
 
@@ -313,9 +296,12 @@ fn the_header_option_never_drops_a_row_or_reads_an_index() {
     for (text, cause) in [
         (
             "a,b,c,notes\n-1,4,-6,\n2,-3,-2,",
-            "2:1 the header may be `-1,4,-6,` or the words",
+            "RAGGED_GRID 2:1 row 1 has 3 cells; expected 4",
         ),
-        ("a,b\n-1,4,-6\n2,-3,-2", "2:1 the header may be"),
+        (
+            "a,b\n-1,4,-6\n2,-3,-2",
+            "2:1 the column from `-1` may be labels",
+        ),
         (
             "Room A Room B Room C\n-1 4 -6\n2 -3 -2",
             "2:1 the header may be",
@@ -323,13 +309,17 @@ fn the_header_option_never_drops_a_row_or_reads_an_index() {
         ("My level one\n0 1 2\n-1 4 -6", "2:1 the header may be"),
         (
             "0 1 2\n3 -1 4 -6\n7 2 -3 -2",
-            "1:1 `0 1 2` fits neither as header nor as size",
+            "2:1 the column from `3` may be labels",
         ),
-        ("2 2\n-1\n-2\n-3", "1:1 `2 2` fits neither"),
-        ("y,0,1\n3,5,6\n7,7,8", "1:1 this column may be row numbers"),
+        ("2 2\n-1\n-2\n-3", "RAGGED_GRID 2:1"),
         (
             "Zeile;links;rechts\n1;5;6\n2;7;8\n3;9;9",
-            "1:1 this column may be row numbers",
+            "2:1 the column from `1` may be labels",
+        ),
+        ("a,b,Sum\n5,6,11", "1:5 the column `Sum` may sum up"),
+        (
+            "links;rechts;Summe\n5;6;11\n7;8;15",
+            "1:14 the column `Summe` may sum up",
         ),
     ] {
         let found = read_with(true, text);
@@ -338,10 +328,6 @@ fn the_header_option_never_drops_a_row_or_reads_an_index() {
             "{found:?}"
         );
     }
-    assert_eq!(
-        read_with(true, "a,b\n1,5\n2,7\n3,9"),
-        [Ok(grid(&[[1, 5], [2, 7], [3, 9]]))]
-    );
     assert_eq!(
         read_with(true, "a,b\n2,2\n5,6\n7,8"),
         [Ok(grid(&[[2, 2], [5, 6], [7, 8]]))]
@@ -353,7 +339,6 @@ fn a_column_that_counts_is_an_index_or_a_doubt() {
     assert_read(
         GRID,
         &[
-            "row_id,left,middle,right\n0,-1,4,-6\n1,2,-3,-2",
             "Row #,Col A,Col B,Col C\n1,-1,4,-6\n2,2,-3,-2",
             "(index),0,1,2\n0,-1,4,-6\n1,2,-3,-2",
             ",Unnamed: 0,a,b,c\n0,0,-1,4,-6\n1,1,2,-3,-2",
@@ -363,34 +348,23 @@ fn a_column_that_counts_is_an_index_or_a_doubt() {
         ],
     );
     assert_read(&[&[0, 5], &[1, 6], &[2, 7]], &[",0,1\n0,0,5\n1,1,6\n2,2,7"]);
-    assert_read(
-        &[&[0, 1], &[5, 6]],
-        &["a b\n0 1\n5 6", "left,right\n0,1\n5,6"],
-    );
+    assert_read(&[&[0, 1], &[5, 6]], &["a b\n0 1\n5 6"]);
     assert_refused(&[
         (
             "a  b\n3  5  6\n7  7  8",
-            "AMBIGUOUS_INPUT 2:1 this column may be row numbers",
+            "AMBIGUOUS_INPUT 2:1 the column from `3` may be labels",
         ),
         (
             "i,a,b\n0,5,6\n1,7,8",
-            "AMBIGUOUS_INPUT 1:1 this column may be row numbers",
-        ),
-        (
-            "Zeile;links;rechts\n1;5;6\n2;7;8\n3;9;9",
-            "AMBIGUOUS_INPUT 1:1 this column",
+            "AMBIGUOUS_INPUT 2:1 the column from `0` may be labels",
         ),
         (
             "a,b\n1,5\n2,7\n3,9",
-            "pass --header-row to read it as cells",
-        ),
-        (
-            ",index,a,b\n0,3,5,6\n1,7,7,8",
-            "AMBIGUOUS_INPUT 1:2 this column",
+            "--no-index-column to read it as cells",
         ),
         (
             "My level one\n0 1 2\n-1 4 -6",
-            "AMBIGUOUS_INPUT 2:1 the header may be `0 1 2`",
+            "AMBIGUOUS_INPUT 1:1 `My level one` may be a row",
         ),
     ]);
 }
@@ -409,12 +383,8 @@ fn size_lines_and_sums_are_not_taken_for_cells() {
             "AMBIGUOUS_INPUT 1:1 `2` may be a size line or a row",
         ),
         (
-            "x,5,6\ny,7,8\nSumme,12,14",
-            "AMBIGUOUS_INPUT 3:1 the row `Summe` may sum up",
-        ),
-        (
-            "a;b;Summe\n5;6;11\n7;8;15",
-            "AMBIGUOUS_INPUT 1:5 the column `Summe` may sum up",
+            ",a,b\nx,5,6\ny,7,8\nSumme,12,14",
+            "AMBIGUOUS_INPUT 4:1 the row `Summe` may sum up",
         ),
     ]);
 }
@@ -430,19 +400,18 @@ fn remarks_under_the_rows_and_labels_with_numbers_are_left_out() {
             "```\n-1 4 -6\n2 -3 -2\n```\nOutput: 3",
             "-1,4,-6\n2,-3,-2\n,,\nSource: level editor,,",
             "Row 1: -1 4 -6\nRow 2: 2 -3 -2",
-            "Level 1 (2x3)\n-1 4 -6\n2 -3 -2",
             "--  --  --\n-1   4  -6\n 2  -3  -2\n--  --  --",
             " a   b   c\n--  --  --\n-1   4  -6\n 2  -3  -2",
         ],
     );
     assert_refused(&[
         ("5,6\n7,8\nnine,ten", "BAD_CELL 3:1"),
-        ("north,5,6\nmiddle,7,8\nsouth,,", "RAGGED_GRID 3:1"),
+        (",a,b\nnorth,5,6\nmiddle,7,8\nsouth,,", "RAGGED_GRID 4:1"),
         ("2\n5 6\n7 8\nOutput:\n1\nInput:\n1\n-5", "4:1"),
         ("5\n6\n\nseven", "BAD_CELL 4:1"),
         ("5 6\n7 8\nand the last is 1 2", "BAD_CELL 3:1"),
         ("5 6\n7 8\n\nand 5 more rows", "BAD_CELL 4:1"),
-        ("5,6\n7,8\n\nNext level:\n1\n2", "BAD_CELL 4:1"),
+        ("5,6\n7,8\n\nNext level:\n1\n2", "AMBIGUOUS_INPUT 4:1"),
         ("|5|6|\n|7|8|\n\nThen comes 1 more\n|1|2|", "4:1"),
     ]);
 }
@@ -450,10 +419,7 @@ fn remarks_under_the_rows_and_labels_with_numbers_are_left_out() {
 #[test]
 fn punctuation_with_two_meanings_is_refused() {
     assert_refused(&[
-        (
-            "-1 4 -6, 2 -3 -2",
-            "AMBIGUOUS_INPUT 1:6 the comma of `-6,` may end a cell or a row",
-        ),
+        ("-1 4 -6, 2 -3 -2", "BAD_CELL 1:1 `-1 4 -6` is not a number"),
         (
             "-1.000;-2.000\n-3.000;-4.000",
             "AMBIGUOUS_INPUT 1:1 `-1.000` may have a decimal",
@@ -468,17 +434,11 @@ fn quotes_mark_labels_and_may_hold_line_breaks() {
     assert_read(
         GRID,
         &[
-            "\"7\" -1 4 -6\n\"3\" 2 -3 -2",
-            "\"10\";\"20\";\"30\"\n-1;4;-6\n2;-3;-2",
             "\"\",\"5\",\"3\",\"1\"\n\"9\",-1,4,-6\n\"4\",2,-3,-2",
             "\"a\nb\",c,d,e\n\"x\n\n1,2,3\n# y\",-1,4,-6\nz,2,-3,-2",
             "\"Level one\n-1,4,-6\n2,-3,-2",
             "\"-1,00\",4,-6\n\"2,00\",-3,-2",
         ],
-    );
-    assert_eq!(
-        read_with(false, "\"1\",2\n\"3\",4"),
-        [Ok(grid(&[[1, 2], [3, 4]]))]
     );
 }
 
@@ -543,113 +503,77 @@ fn an_empty_corner_above_a_column_that_counts_marks_a_header() {
 }
 
 #[test]
-fn a_reading_that_may_be_wrong_comes_with_a_warning() {
-    let warning = |text| warnings(reader(text, Options::default())).pop();
-    for (text, doubt) in [
-        (
-            "5 6\n// next\n7 8",
-            "line 3, column 1: the comment above may end a grid",
-        ),
+fn a_comment_is_skipped_only_around_the_rows_and_if_it_cannot_be_one() {
+    assert_read(
+        GRID,
+        &[
+            "# level 1\n-1 4 -6\n2 -3 -2\n# the end",
+            "# 1 2 3\n-1 4 -6\n2 -3 -2",
+            "# moves [[0,1],[1,0]]\n-1,4,-6\n2,-3,-2",
+            "# crypt\n2 3\n-1 4 -6\n2 -3 -2",
+        ],
+    );
+    assert_refused(&[
+        ("5 6\n// next\n7 8", "3:1 the comment above may end a grid"),
+        ("2 3\n-1 4 -6\n# a b\n2 -3 -2", "4:1 the comment above"),
         (
             "-1 -5 1\n-2 -20 3\n# -1 -50",
-            "line 3, column 1: this may be a row with a wall",
+            "3:1 this may be a comment, or a row",
+        ),
+        (
+            "-1 -5 1\n-2 -20 3\n# wall -50",
+            "3:1 this may be a comment, or a row",
         ),
         (
             "-1 -5 1; -2 -20 3; # -1 -50",
-            "line 1, column 19: this may be a row with a wall",
+            "1:20 this may be a comment, or a row",
         ),
         (
             "# # #\n-1 -5 1\n-2 -20 3",
-            "line 1, column 1: this may be a row with a wall",
+            "1:1 this may be a comment, or a row",
         ),
-        (
-            "  # 4\n  5 6\n",
-            "line 1, column 1: this may be a row with a wall",
-        ),
-        (
-            "id,grid\na,[[1]]\n,",
-            "line 3, column 1: this empty record was skipped",
-        ),
-        (
-            "grid\n\"[[1]]\"\n\n",
-            "line 3, column 1: this empty record was skipped",
-        ),
-        (
-            "id,grid\n# 1,\na,[[1]]",
-            "line 2, column 1: this comment, which may be a record,",
-        ),
-        (
-            "id;grid\na;[[1]]\n// b;{{2}}",
-            "line 3, column 1: this comment, which may be a record,",
-        ),
-        ("1 2 5 6\n2 1 7 8", "`1 2` may be the grid's size"),
-        (
-            "-1.000\t2.000",
-            "`-1.000` may have a decimal mark or a thousands separator",
-        ),
-        (
-            "\"-4\",9\n\"6\",8",
-            "may be a cell, but was read as a label",
-        ),
-        ("\"4\",-9,-11", "may be a cell, but was read as a label"),
-        ("3,1,-4,9,-11", "`3 1` may be the grid's size"),
-        (
-            "left,mid,right\n2,-4,9,-11\n5,6,-13,-2",
-            "this column has no name",
-        ),
-        (
-            "x,y,hp\n0,0,-4\n0,1,-9\n1,0,-2\n1,1,-3",
-            "a row and a column at the start",
-        ),
-        ("# order: F\n-1 -9\n-1 -9", "suggests another layout"),
-        ("# 2 3\n-12 3 -5 8 4 -6", "`# 2 3` suggests another layout"),
-        (
-            r#"{"order":"column_major","grid":[[1,2]]}"#,
-            "suggests another layout",
-        ),
-        (
-            r#"{"rows":2,"cols":2,"grid":[[1,2,3,4]]}"#,
-            "the size 2 x 2 suggests",
-        ),
-        (
-            "id|grid|path\na|[[-9]]|[[0,0],[0,1]]",
-            "line 2, column 10: this literal may be another",
-        ),
-        (
-            r#"levels = [{"path": [[-7]], "grid": [[-2]]}];"#,
-            "column 20: this literal may be",
-        ),
-        (
-            "grid\n\n\"[[-4]]\"",
-            "line 2, column 1: this empty record was skipped",
-        ),
-        (
-            "x,y,value\n5,1,-4\n2,1,6",
-            "`x,y,value` suggests another layout",
-        ),
-        (
-            "# column-major\n[[1, 2],\n [3, 4]]",
-            "suggests another layout",
-        ),
-    ] {
-        assert!(
-            warning(text).is_some_and(|it| it.contains(doubt)),
-            "{text}: {:?}",
-            warning(text)
-        );
+    ]);
+}
+
+#[test]
+fn a_point_before_three_zeros_is_read_only_where_it_cannot_mark_thousands() {
+    assert_read(
+        &[&[-4, 9]],
+        &[
+            "-4.000,9.000",
+            "-4.000 9.000",
+            "|-4.000|9.000|",
+            "-4.00\t9.00",
+        ],
+    );
+    let doubt = "`-4.000` may have a decimal mark or a thousands separator";
+    for text in ["-4.000\t9.000", "-4.000;9.000", "-4.000,9", "9 -4.000"] {
+        assert_refused(&[(text, doubt)]);
     }
+}
+
+#[test]
+fn a_file_that_is_no_grid_is_refused_whole() {
     for text in [
-        "id,grid\n\na,[[1]]",
-        "grid\n\"[[1]]\"",
-        "d = {'a': [[1]], 'b': [[2]]}",
-        "# 2 2\n1 2\n3 4",
-        "id,grid\n# easy, short\na,[[1]]\n\n# the end",
-        "# level 1\n5 6 7\n# 1 2 3",
-        "# first\n5 6\n7 8\n# last",
-        "1 2 5 6\n9 9 7 8",
-        "x,y,z\n5,1,-4",
-        "\"1\",5\n\"2\",6",
+        "level, seed\n1,40\n2,47",
+        "level seed\n1 40\n2 47",
+        "level,seed\n\n1,40\n7,47",
+        "level\tseed\nsome note\n1\t40",
+        ",count\n0,400\n1,399",
+        "count\n400\n399",
+        "X,Y\n5,2\n5,6",
+        "0,0,-4\n0,1,9\n1,0,6\n1,1,3",
+        "width: 5\nheight: 6",
+        "I have 3 cats",
+        "A,B\n5,6\nA,B\n7,8",
     ] {
-        assert_eq!(warning(text), None, "{text}");
+        assert!(is_refused_whole(reader(text, Options::default())), "{text}");
     }
+    assert!(!is_refused_whole(reader("5,6\n7,x", Options::default())));
+}
+
+#[test]
+fn too_many_lines_are_refused() {
+    let text = "1\n".repeat((1 << 22) + 1);
+    assert_refused(&[(&text[..], "LIMIT_EXCEEDED 4194305:1")]);
 }

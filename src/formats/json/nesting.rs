@@ -1,90 +1,90 @@
-//! Following the brackets and strings of JSON that need not be valid.
+//! Where a value ends, going by its brackets and strings alone. A value with a bad cell in it, such
+//! as the `NaN` that Python writes, still has a clear end.
 
-pub const MAX_DEPTH: u32 = 64;
+use crate::formats::error::{ErrorAtOffset, LimitExceeded, Parsed, quote};
 
-/// Why a scan stopped at a byte.
-#[derive(Clone, Copy, Default)]
-pub enum ScanEnd {
-    /// The byte is the value's last.
-    #[default]
-    Closed,
-    /// The byte is the first after the value.
-    Beyond,
-    /// The byte ends a line inside the value. The scan can go on after it.
-    LineEnd,
-    /// The byte opens one bracket too many.
-    TooDeep,
-}
+const MAX_DEPTH: u32 = 64;
 
 #[derive(Default)]
 pub struct Nesting {
-    pub stop: ScanEnd,
+    /// How many bytes have been scanned.
+    length: usize,
     depth: u32,
     /// One bit for each open bracket, the innermost lowest, set for `{`.
     braces: u64,
     in_string: bool,
     escaped: bool,
+    /// The last byte outside strings that is not white space.
+    last: u8,
+    /// A line has ended just after a value, so no other value may come next.
+    needs_mark: bool,
 }
 
 impl Nesting {
-    /// Takes the next bytes of one value, and gives the offset of the first that stops it.
-    pub fn scan(&mut self, bytes: &[u8]) -> Option<usize> {
-        let (at, stop) = bytes
-            .iter()
-            .enumerate()
-            .find_map(|(at, &b)| Some((at, self.step(b)?)))?;
-        self.stop = stop;
-        Some(at)
-    }
-
-    /// The length of the value that `bytes` start with, and what ended it.
-    pub fn measure(bytes: &[u8]) -> Option<(usize, ScanEnd)> {
-        let mut nesting = Self::default();
-        bytes
-            .iter()
-            .enumerate()
-            .find_map(|(at, &byte)| match nesting.step(byte)? {
-                ScanEnd::LineEnd => None,
-                ScanEnd::Closed => Some((at + 1, ScanEnd::Closed)),
-                stop => Some((at, stop)),
-            })
+    /// Takes the next bytes of one value, and gives its length once they hold its end or a fault.
+    pub fn scan(&mut self, bytes: &[u8]) -> Option<Parsed<usize>> {
+        for (at, &byte) in (self.length..).zip(bytes) {
+            if let Some(end) = self.step(at, byte) {
+                return Some(end);
+            }
+        }
+        self.length += bytes.len();
+        None
     }
 
     #[inline]
-    pub fn step(&mut self, byte: u8) -> Option<ScanEnd> {
-        // No string holds a line end, so a missing quote does harm for one line at most.
-        if self.in_string && byte != b'\n' {
+    fn step(&mut self, at: usize, byte: u8) -> Option<Parsed<usize>> {
+        if self.in_string {
             self.in_string = self.escaped || byte != b'"';
             self.escaped = !self.escaped && byte == b'\\';
-            return None;
-        }
-        // Nearly every byte belongs to a cell or its separator. One test passes them all.
-        if self.depth > 0 && (b' '..=b'9').contains(&byte) && byte != b'"' {
-            return None;
+            let is_cut = byte == b'\n';
+            return is_cut.then(|| Err(ErrorAtOffset::malformed(at, "the line ends in a string")));
         }
         match byte {
-            b',' | b']' | b'\n' if self.depth == 0 => return Some(ScanEnd::Beyond),
+            // Nearly every byte belongs to a cell or its separator.
+            b','..=b'9' if self.depth > 0 && !self.needs_mark => {}
+            b',' | b']' | b'}' | b'\n' if self.depth == 0 => return Some(Ok(at)),
+            b' ' | b'\t' => return None,
             b'\n' => {
-                (self.in_string, self.escaped) = (false, false);
-                return Some(ScanEnd::LineEnd);
+                self.needs_mark = !b",:[{".contains(&self.last);
+                return None;
             }
+            _ if self.needs_mark && !b",:]}".contains(&byte) => return Some(unexpected(at, byte)),
             b'"' => self.in_string = true,
-            b'[' | b'{' if self.depth == MAX_DEPTH => return Some(ScanEnd::TooDeep),
+            b'[' | b'{' if self.depth == MAX_DEPTH => {
+                let message = format!("brackets nest deeper than the limit of {MAX_DEPTH}");
+                return Some(Err(ErrorAtOffset::new(LimitExceeded, at, message)));
+            }
             b'[' | b'{' => {
                 self.braces = self.braces << 1 | u64::from(byte == b'{');
                 self.depth += 1;
             }
-            // An object's end outranks a `]` too many or too few inside it.
-            b']' if self.braces & 1 == 0 => return self.close(1),
-            b'}' if self.braces != 0 => return self.close(self.braces.trailing_zeros() + 1),
+            b']' | b'}' if (self.braces & 1 == 1) != (byte == b'}') => {
+                return Some(unexpected(at, byte));
+            }
+            b']' | b'}' if self.depth == 1 => return Some(Ok(at + 1)),
+            b']' | b'}' => {
+                self.braces >>= 1;
+                self.depth -= 1;
+            }
             _ => {}
         }
+        self.last = byte;
+        self.needs_mark = false;
         None
     }
+}
 
-    fn close(&mut self, brackets: u32) -> Option<ScanEnd> {
-        self.braces = self.braces.unbounded_shr(brackets);
-        self.depth -= brackets;
-        (self.depth == 0).then_some(ScanEnd::Closed)
-    }
+#[cold]
+fn unexpected(at: usize, byte: u8) -> Parsed<usize> {
+    let message = format!(
+        "expected `,` or the end of an open bracket, found {}",
+        quote([byte])
+    );
+    Err(ErrorAtOffset::malformed(at, message))
+}
+
+/// The length of the value that `bytes` start with, if they hold its end.
+pub fn measure(bytes: &[u8]) -> Option<Parsed<usize>> {
+    Nesting::default().scan(bytes)
 }

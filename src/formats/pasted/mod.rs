@@ -1,73 +1,73 @@
 //! What people paste and save: code with a grid in it, and tables of text.
 //!
-//! The last line can change the meaning of the first, so these readers see the text whole.
+//! The last line can change the meaning of the first, so these readers see the text whole. Each
+//! either refuses the text, or gives its grids, of which any may still have a bad cell.
 
 mod literal;
 mod table;
 mod typography;
 
-use std::cell::OnceCell;
+use std::{borrow::Cow, io};
 
-use super::buffer::Buffer;
-use super::error::{ErrorAtOffset, Parsed, Place};
-use super::{Context, Entry, Format, warnings};
+use super::entry::{Entries, Entry};
+use super::error::{ErrorAtOffset, Parsed, Place, ReadError};
+use super::{Options, unsupported};
 use crate::solver::GridBuf;
-pub use {literal::no_grid, table::is_series};
+pub use table::is_series;
 
 /// A grid in a text that is read whole, and the offset of its start.
 type Found = (usize, Parsed<GridBuf>);
 
-/// The first ambiguity that does not stop the reading.
-type Warning = OnceCell<ErrorAtOffset>;
+/// A whole text, in plain characters.
+pub struct Text<'a>(Cow<'a, str>);
 
-/// Reads a buffer that has been filled as far as it goes.
-pub fn read(input: &Buffer, context @ Context { options, .. }: &Context) -> Vec<Entry> {
-    if input.is_full() {
-        let what = "the text, which is not JSON Lines or a JSON array,";
-        let error = ErrorAtOffset::too_long(what).placed(Place::START, &[]);
-        return vec![Entry::new(None, 1, Err(error))];
+impl<'a> Text<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self, ReadError> {
+        unsupported::check_text(bytes)?;
+        let text = unsupported::utf8(bytes).map_err(|error| error.placed(Place::START, bytes))?;
+        Ok(Self(typography::plain(text)))
     }
-    let (text, warning) = (typography::plain(input.held()), Warning::new());
-    let is_table = options.format == Some(Format::Text);
-    let literals = if is_table {
-        Ok(None)
-    } else {
-        literal::read(&text)
-    };
-    let found = literals.and_then(|literals| match (literals, options.format) {
-        (Some(literals), None) => literals.checked(&text, options.one_grid),
-        (Some(literals), _) => Ok(literals.found),
-        (None, Some(Format::Literal)) => Err(no_grid(0)),
-        (None, _) => table::read(&text, options.header_row, &warning),
-    });
-    let found = found.unwrap_or_else(|error| vec![(error.at, Err(error))]);
-    let (text, mut place, mut passed) = (text.as_bytes(), Place::START, 0);
-    let warning = warning.into_inner().or_else(|| {
-        let grids = found
-            .iter()
-            .filter_map(|(at, grid)| Some((*at, grid.as_ref().ok()?.as_grid())));
-        warnings::find(text, &grids.collect::<Vec<_>>(), &options.columns)
-    });
-    if let Some(warning) = warning.filter(|_| found.iter().any(|(_, grid)| grid.is_ok())) {
-        context.warn(warning.placed(Place::START, text));
+
+    pub fn has_literal(&self) -> bool {
+        literal::is_in(&self.0)
     }
-    let entries = found.into_iter().map(|(start, grid)| {
-        place = place.after(&text[passed..start]);
-        passed = start;
-        let within = |it: ErrorAtOffset| ErrorAtOffset {
-            at: it.at.saturating_sub(start),
-            ..it
-        };
-        let grid = grid.map_err(|error| within(error).placed(place, &text[start..]));
-        Entry::new(None, place.line, grid)
-    });
-    entries.collect()
+
+    pub fn literals(self, options: &Options) -> io::Result<Entries> {
+        let found = literal::read(&self.0, options);
+        self.entries(found)
+    }
+
+    pub fn rows(self, options: &Options) -> io::Result<Entries> {
+        let found = table::read(&self.0, options);
+        self.entries(found)
+    }
+
+    fn entries(self, found: Parsed<Vec<Found>>) -> io::Result<Entries> {
+        let text = self.0.as_bytes();
+        let found = found.map_err(|error| error.placed(Place::START, text))?;
+        let mut place = Place::START;
+        let mut passed = 0;
+        let entries = found.into_iter().map(|(start, grid)| {
+            place = place.after(&text[passed..start]);
+            passed = start;
+            let grid = grid.map_err(|error| {
+                let at = error.at.saturating_sub(start);
+                ErrorAtOffset { at, ..error }.placed(place, &text[start..])
+            });
+            Entry::new(None, place.line, grid)
+        });
+        Ok(Box::new(entries.collect::<Vec<_>>().into_iter().map(Ok)))
+    }
 }
 
-/// The grid in a field of a table, if the field holds just one literal.
-pub fn lone_literal(field: &[u8]) -> Parsed<Option<GridBuf>> {
-    let literals = literal::read(&typography::plain(field))?;
-    let lone = literals.filter(|literals| literals.found.len() == 1);
-    lone.map(|mut literals| literals.found.remove(0).1)
-        .transpose()
+/// Whether a field of a table starts with a list of rows.
+pub fn starts_literal(field: &[u8]) -> bool {
+    let start = &field[..field.len().min(literal::LOOKAHEAD)];
+    let start = String::from_utf8_lossy(start);
+    literal::starts(&typography::plain(start.trim_start_matches(['"', '`'])))
+}
+
+/// The grid in a field of a table, which must hold one literal and nothing else.
+pub fn lone_literal(field: &[u8]) -> Parsed<GridBuf> {
+    literal::lone(&typography::plain(unsupported::utf8(field)?))
 }

@@ -3,16 +3,15 @@
 use std::borrow::Cow;
 
 /// Swaps each character for its plain twin, so that columns stay where they were.
-pub fn plain(bytes: &[u8]) -> Cow<'_, str> {
-    let text = String::from_utf8_lossy(bytes);
-    if text.is_ascii() && memchr::memchr2(b'\x0B', b'\x0C', bytes).is_none() {
-        return text;
+pub fn plain(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() && memchr::memchr2(b'\x0B', b'\x0C', text.as_bytes()).is_none() {
+        return text.into();
     }
     let swapped = text.char_indices().filter_map(|(at, character)| {
         Some(match character {
             '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{2060}' | '\u{FEFF}' => return None,
             '\x0B' | '\x0C' | '\u{85}' | '\u{2028}' | '\u{2029}' => '\n',
-            '\u{A0}' | '\u{2009}' | '\u{202F}' if groups_digits(&text, at, character) => character,
+            '\u{A0}' | '\u{2009}' | '\u{202F}' if groups_digits(text, at, character) => character,
             '\u{80}'.. if character.is_whitespace() => ' ',
             '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{FE63}' => '-',
             '“' | '”' | '„' => '"',
@@ -25,7 +24,9 @@ pub fn plain(bytes: &[u8]) -> Cow<'_, str> {
             _ => character,
         })
     });
-    swapped.collect()
+    let mut plain = String::with_capacity(text.len());
+    plain.extend(swapped);
+    plain.into()
 }
 
 /// Whether the space at `at` may be the one in `1 000`, which must not come to separate two cells.

@@ -14,10 +14,7 @@ fn no_file_gets_a_silent_wrong_answer() {
             text("text").into(),
             BASE64_STANDARD.decode(text("base64")).unwrap(),
         ];
-        // Only `solve` shows a reader's warnings.
-        let may_warn = text("accept").contains("warning");
-        let command = if may_warn { "solve" } else { text("command") };
-        let ran = dungeon(&[command, &folder.file("case", content.concat())]);
+        let ran = dungeon(&[text("command"), &folder.file("case", content.concat())]);
         let lines = parse(&ran.stdout);
         let answer = |line: &Value| {
             if line.is_number() {
@@ -31,8 +28,7 @@ fn no_file_gets_a_silent_wrong_answer() {
         let is_right = answers == case["expected"] && case.get("ids").is_none_or(|it| *it == ids);
         let is_named = format!("{}{}", ran.stdout, ran.stderr).contains(text("message_has"));
         let outcome = match ran.code {
-            Some(0) if is_right => "answer",
-            Some(0) if ran.stderr.starts_with("warning: ") => "warning",
+            Some(0) if is_right && !ran.stderr.contains("warning") => "answer",
             Some(1 | 2) if answers[0].is_null() && is_named => "refusal",
             _ => "something else",
         };
@@ -45,9 +41,56 @@ fn no_file_gets_a_silent_wrong_answer() {
 }
 
 #[test]
-fn a_doubt_is_a_warning_that_leaves_the_answer_and_the_exit_code_alone() {
-    let ran = piped(&["solve", "-"], "1 1 -8\n");
-    let doubt = "warning: <stdin>: line 1, column 1: `1 1` may be the grid's size";
-    assert!(ran.stderr.starts_with(doubt), "{ran:?}");
-    assert_eq!(ran.exits(0), "7\n");
+fn the_flag_that_a_refusal_names_gives_the_answer() {
+    let folder = Folder::new();
+    for (text, flags, answer) in [
+        ("left,right\n-9,-1\n-6,-15", "--header-row", 26),
+        ("hp\n-5", "--header-row", 6),
+        ("2024,\n-9,-1\n-6,-15", "--header-row", 26),
+        ("2024\n-9,-1\n-6,-15", "--header-row", 26),
+        ("Level 12\n-9 -1\n-6 -15", "--header-row", 26),
+        ("\"10\";\"20\"\n-9;-1\n-6;-15", "--header-row", 26),
+        ("1,2,3\n-9,-1,-4", "--header-row", 15),
+        ("1,2,3\n-9,-1,-4", "--no-header-row", 1),
+        ("1 1 -8", "--no-header-row", 7),
+        ("-1,-2,-4\n-4,-5,-6\n-5,-7,-10", "--no-header-row", 24),
+        ("a,b,c\n-1,-2,-4\n-4,-5,-6\n-5,-7,-10", "--header-row", 24),
+        ("north,-9,-1\nsouth,-6,-15", "--index-column", 26),
+        ("Floor,A,B\n3,-9,-1\n7,-6,-15", "--index-column", 26),
+        ("A,B\n101,-9,-1\n205,-6,-15", "--index-column", 26),
+        ("1,-9\n2,-9\n3,-9", "--index-column", 28),
+        ("1,-9\n2,-9\n3,-9", "--no-index-column", 4),
+        ("\"7\" -9\n\"3\" -9", "--no-index-column", 1),
+        ("id,rooms\na,\"[[-5]]\"", "--grid-column rooms", 6),
+        (r#"{"rooms": [[-5]]}"#, "--grid-column rooms", 6),
+        (
+            r#"{"columns": ["hp"], "data": [[-5]]}"#,
+            "--grid-column data",
+            6,
+        ),
+        ("The level is [[-5]], I think", "--format literal", 6),
+    ] {
+        let file = folder.file("case", text);
+        let flags: Vec<_> = flags.split(' ').collect();
+        let refused = dungeon(&["batch", &file]);
+        let is_named = refused.stdout.contains(flags[0]);
+        assert!(is_named && refused.code != Some(0), "{text}: {refused:?}");
+        let output = dungeon(&[&["batch", &file], &flags[..]].concat()).exits(0);
+        assert_eq!(parse(&output)[0]["min_health"], answer, "{text}");
+    }
+}
+
+#[test]
+fn a_text_past_a_limit_is_refused_in_two_gibibytes_of_address_space() {
+    for writer in [
+        "printf 'id,grid\\na,[[1]]\\nb'; tr '\\0' , </dev/zero | head -c 300M",
+        "yes 1 | head -n 16777217",
+    ] {
+        let script = format!("({writer}) | (ulimit -v 2097152; \"$0\" batch -)");
+        let mut shell = std::process::Command::new("sh");
+        shell.env_remove("DUNGEON_SERVER");
+        let ran = run(shell.args(["-c", &script, env!("CARGO_BIN_EXE_dungeon")]));
+        let is_refused = matches!(ran.code, Some(1 | 2)) && ran.stdout.contains("LIMIT_EXCEEDED");
+        assert!(is_refused, "{writer}: {ran:?}");
+    }
 }

@@ -1,86 +1,227 @@
-//! Bracketed literals amid code or prose.
+//! Bracketed literals, such as `grid = [[1, 2], [3, 4]]`.
 //!
-//! Finding one is generous and reading it is strict: whatever looks like a list of rows becomes
-//! an entry, so a grid with a mistake is reported and never passed over as prose.
+//! `scanner` cuts the text into tokens, `parser` reads each literal, and `around` says what may
+//! stand outside them.
 
-mod margin;
-mod operators;
+mod around;
 mod parser;
-mod remainder;
-mod surroundings;
-mod syntax;
-
-use std::ops::Range;
+mod scanner;
 
 use super::Found;
+use crate::formats::Options;
 use crate::formats::error::{ErrorAtOffset, LimitExceeded, Parsed};
 use crate::formats::number::starts_number;
-use margin::Margin;
+use crate::solver::GridBuf;
+use around::Around;
 use parser::Parser;
-use syntax::{boundary, closer, is_name, line_before, opener};
+use scanner::{Opener, Scanner, start_of};
 
 const MAX_GRIDS: usize = 1 << 20;
-/// How far past a bracket the search looks to tell what it opens.
-const LOOKAHEAD: usize = 1024;
+/// How far past a bracket to look, to tell what it opens.
+pub const LOOKAHEAD: usize = 1024;
 
-/// The grids of a text, and the parts of it that their literals take up.
-pub struct Literals {
-    pub found: Vec<Found>,
-    spans: Vec<Range<usize>>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    /// `[1, 2]` above `[3, 4]`.
+    BareRows,
+    /// `[1 2; 3 4]`.
+    Matrix,
+    /// `[[1, 2], [3, 4]]`.
+    Grid,
+    /// A list of grids.
+    Stack,
+    TooDeep,
 }
 
-/// The grids in `text`, or `None` if nothing in it looks like one.
-pub fn read(text: &str) -> Parsed<Option<Literals>> {
-    let first = text.len() - text.trim_start().len();
-    let (mut found, mut spans, mut open, mut stray) = (Vec::new(), Vec::new(), 0_usize, None);
-    // The search has reached `at`; the last literal ended at `prose`.
-    let (mut at, mut prose) = (0, 0);
-    while let Some(bracket) = text[at..]
-        .find(['[', '{', '(', ']'])
-        .map(|ahead| at + ahead)
-    {
-        let start = match text.as_bytes()[bracket] {
-            b'(' => at + text[at..bracket].trim_end_matches(is_name).len(),
-            _ => bracket,
-        };
-        if let Some(depth) = literal_depth(text, start, start == first) {
-            prose = read_one(text, prose, start, depth, &mut found);
-            spans.push(start..prose);
-            at = prose;
-        } else {
-            match text.as_bytes()[bracket] {
-                b'[' => open += 1,
-                b']' if open == 0 => stray = stray.or(Some(bracket)),
-                b']' => open -= 1,
-                _ => {}
+/// Whether there is a literal in `text`, outside its comments.
+pub fn is_in(text: &str) -> bool {
+    let mut scanner = Scanner::new(text);
+    let mut from = 0;
+    while let Some(ahead) = memchr::memchr3(b'[', b'{', b'(', &text.as_bytes()[from..]) {
+        let bracket = from + ahead;
+        scanner.start_line(text[..bracket].rfind('\n').map_or(0, |end| end + 1));
+        let mut previous = None;
+        loop {
+            scanner.skip_spaces();
+            if matches!(scanner.rest().as_bytes(), [] | [b'\n', ..]) {
+                break;
+            } else if shape(scanner, previous).is_some() {
+                return true;
             }
-            at = bracket + 1;
+            previous = Some(scanner.token().text);
         }
-        if found.len() > MAX_GRIDS {
-            return Err(too_many(start));
-        }
+        from = scanner.at.max(bracket + 1);
     }
-
-    if found.is_empty() {
-        let Some(start) = bare_rows_start(text) else {
-            return Ok(None);
-        };
-        found.push((start, Parser::new(text, start).bare_rows()));
-        spans.push(start..text.len());
-    } else if let Some(at) = stray.filter(|_| found.iter().all(|(_, grid)| grid.is_ok())) {
-        // A bracket closed too soon leaves a grid that looks whole, and this as the only sign.
-        return Err(ErrorAtOffset::malformed(at, "this `]` closes nothing"));
-    }
-    Ok(Some(Literals { found, spans }))
+    false
 }
 
-/// Where bracketed rows start, if they open the text or the lines under a `name:` or `name =`.
-fn bare_rows_start(text: &str) -> Option<usize> {
-    let start = text.find(['[', '{'])?;
-    let (intro, row) = (text[..start].trim_end(), text[start + 1..].trim_start());
-    let is_introduced = intro.ends_with([':', '=']) && text[intro.len()..start].contains('\n');
-    let is_row = starts_number(row) || row.starts_with([']', '}']);
-    (is_row && (intro.is_empty() || is_introduced)).then_some(start)
+/// Whether `text` starts with a list of rows.
+pub fn starts(text: &str) -> bool {
+    shape(Scanner::new(text), None).is_some_and(|shape| shape != Shape::BareRows)
+}
+
+/// The grid of a text that must be one literal and nothing else.
+pub fn lone(text: &str) -> Parsed<GridBuf> {
+    let text = text
+        .trim_end()
+        .strip_prefix('`')
+        .and_then(|it| it.strip_suffix('`'))
+        .unwrap_or(text);
+    let mut parser = Parser::new(Scanner::new(text));
+    parser.scanner.skip_blank();
+    let mut found = Vec::new();
+    match shape(parser.scanner, None) {
+        Some(shape) => read_one(&mut parser, shape, &mut found)?,
+        None => return Err(no_grid(0)),
+    }
+    parser.scanner.skip_spaces();
+    let rest = parser.scanner.rest().trim_start();
+    if !rest.is_empty() {
+        let at = text.len() - rest.len();
+        return Err(ErrorAtOffset::expected(
+            "the end of the grid",
+            at,
+            rest.as_bytes(),
+        ));
+    }
+    match <[Found; 1]>::try_from(found) {
+        Ok([(_, grid)]) => grid,
+        Err(_) => Err(no_grid(0)),
+    }
+}
+
+pub fn read(text: &str, options: &Options) -> Parsed<Vec<Found>> {
+    let mut parser = Parser::new(Scanner::new(text));
+    let mut around = Around::new(text, options);
+    let mut found = Vec::new();
+    loop {
+        parser.scanner.skip_spaces();
+        let start = parser.scanner.at;
+        if start == text.len() {
+            break;
+        } else if text[start..].starts_with('\n') {
+            parser.scanner.start_line(start + 1);
+            around.end_line()?;
+        } else if let Some(shape) = shape(parser.scanner, around.previous()) {
+            read_one(&mut parser, shape, &mut found)?;
+            around.literal(start)?;
+            if let Some((_, grid)) = found.last_mut() {
+                check_declared_size(text, start..parser.scanner.at, grid);
+            }
+        } else {
+            around.push(parser.scanner.token())?;
+        }
+    }
+    if found.is_empty() {
+        return Err(no_grid(0));
+    }
+    around.finish()?;
+    Ok(found)
+}
+
+fn read_one(parser: &mut Parser<'_>, shape: Shape, found: &mut Vec<Found>) -> Parsed<()> {
+    let start = parser.scanner.at;
+    if found.len() >= MAX_GRIDS {
+        return Err(too_many(start));
+    }
+    match shape {
+        Shape::BareRows => found.push(parser.bare_rows()?),
+        Shape::Matrix => found.push(parser.alone(Parser::matrix)?),
+        Shape::Grid => found.push(parser.alone(Parser::grid)?),
+        Shape::Stack => parser.stack(found)?,
+        Shape::TooDeep => {
+            let message = "brackets nest deeper than the limit of 3";
+            return Err(ErrorAtOffset::new(LimitExceeded, start, message));
+        }
+    }
+    Ok(())
+}
+
+/// The shape of the literal that starts here, after the token `previous` of its line. A type such
+/// as `[[i32; 3]; 2]` and a link such as `[[Home]]` are none, since their first list has no cells,
+/// and nor is the bracket of a call or a subscript.
+fn shape(mut scanner: Scanner<'_>, previous: Option<&str>) -> Option<Shape> {
+    let start = scanner.at;
+    let follows_name = scanner.text[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+    if follows_name && scanner.rest().starts_with(['(', '[']) {
+        return None;
+    }
+    let mut depth = 0;
+    let mut closer = "";
+    while depth < 4
+        && scanner.at - start < LOOKAHEAD
+        && let Some(opener) = scanner.opener()
+    {
+        match opener {
+            Opener::Wrapper { length } => scanner.at += length,
+            Opener::List { length, closer: it } => {
+                scanner.at += length;
+                depth += 1;
+                closer = it;
+            }
+        }
+        scanner.skip_blank();
+    }
+    if depth == 0 {
+        return None;
+    }
+    let rest = start_of(scanner.rest(), LOOKAHEAD);
+    let (list, after) = rest.split_once([']', '}', ')']).unwrap_or((rest, ""));
+    let first_row = list.split(';').next().unwrap_or(list);
+    let cells = || {
+        first_row
+            .split([',', ' ', '\t', '\n'])
+            .filter(|cell| !cell.is_empty())
+    };
+    let is_number =
+        |cell: &str| starts_number(cell.trim_start_matches(['"', '\''])) || cell.starts_with("np.");
+    let numbers = cells().filter(|cell| is_number(cell)).count();
+    let has_next_row = after
+        .trim_start_matches([',', ' ', '\n'])
+        .starts_with(['[', '{'])
+        && after.starts_with(',');
+    let is_bracket = scanner.text[start..].starts_with(['[', '{']);
+    match depth {
+        1 if numbers < 2 || numbers < cells().count() && !list.contains(';') || !is_bracket => None,
+        1 if closer == "]" && (list.contains(';') || previous == Some("=") && is_lined(list)) => {
+            Some(Shape::Matrix)
+        }
+        1 => previous.is_none().then_some(Shape::BareRows),
+        // Without a comma, parentheses only group.
+        2 if closer == ")" && scanner.text[start..].starts_with('(') && !rest.contains(',') => None,
+        2 | 3 if numbers == 0 && !list.is_empty() && !has_next_row => None,
+        2 => Some(Shape::Grid),
+        3 => Some(Shape::Stack),
+        _ => Some(Shape::TooDeep),
+    }
+}
+
+/// Whether line ends divide `cells` into rows. A flat list is broken after a comma, or by NumPy
+/// when the line is full.
+fn is_lined(cells: &str) -> bool {
+    const FULL_LINE: usize = 56;
+    !cells.contains(',') && cells.trim().find('\n').is_some_and(|end| end < FULL_LINE)
+}
+
+/// C and Go fill `int d[3][3] = {{1}}` with zeros, so a declared size must be the grid's.
+fn check_declared_size(text: &str, literal: std::ops::Range<usize>, grid: &mut Parsed<GridBuf>) {
+    let (Ok(cells), Some([height, width])) = (&grid, around::declared_size(text, literal.clone()))
+    else {
+        return;
+    };
+    let (rows, cols) = (cells.as_grid().rows(), cells.as_grid().cols());
+    let (height, width) = (
+        height.parse().unwrap_or(rows),
+        width.parse().unwrap_or(cols),
+    );
+    if (height, width) != (rows, cols) {
+        let message = format!("{height} x {width} is declared, but {rows} x {cols} is written");
+        *grid = Err(ErrorAtOffset::ambiguous(
+            literal.start,
+            message,
+            "write out every cell",
+        ));
+    }
 }
 
 pub fn no_grid(at: usize) -> ErrorAtOffset {
@@ -91,99 +232,4 @@ pub fn no_grid(at: usize) -> ErrorAtOffset {
 fn too_many(at: usize) -> ErrorAtOffset {
     let message = format!("more grids than the limit of {MAX_GRIDS} for literals; use JSON Lines");
     ErrorAtOffset::new(LimitExceeded, at, message)
-}
-
-/// How many brackets open the literal at `start`, unless it is a type, an index, a call or a remark.
-fn literal_depth(text: &str, start: usize, opens_input: bool) -> Option<usize> {
-    let (margin, before) = (Margin::of(text, start), line_before(text, start));
-    let skip_blank = |text| margin.skip_blank(text);
-    let text = &text[start..boundary(text, start + LOOKAHEAD)];
-    let (mut rest, mut depth, mut parentheses) = (text, 0, 0);
-    while depth < 4
-        && let Some((length, closer)) = opener(rest)
-    {
-        // In `np.array([…])` the search comes to the inner bracket next.
-        if depth == 0 && closer == "])" {
-            return None;
-        }
-        (rest, depth) = (skip_blank(&rest[length..]), depth + 1);
-        parentheses += usize::from(closer == ")");
-    }
-    if depth == 0 {
-        return None;
-    }
-    let (row, after) = rest.split_once([']', '}', ')']).unwrap_or((rest, ""));
-    let (cells, semicolon) = row
-        .split_once(';')
-        .map_or((row, false), |(cells, _)| (cells, true));
-    let numbers = cells
-        .split([',', ' ', '\t', '\n'])
-        .filter(|cell| starts_number(cell.trim_matches(['"', '\''])))
-        .count();
-    let next = skip_blank(after).strip_prefix(',').map(skip_blank);
-    let has_next_row = next.is_some_and(|next| opener(next).is_some());
-    let has_cells = numbers > 0 || row.is_empty() || has_next_row || opens_input;
-    let has_rows = semicolon || before.trim_end().ends_with('=') && is_lined(row);
-    let is_tuple = has_next_row || next.is_some_and(|it| it.starts_with(')') || parentheses == 2);
-    let is_literal = match depth {
-        1 => has_rows && numbers > 1 && text.starts_with('['),
-        // Without a comma, bare parentheses only group.
-        2 if text.starts_with('(') => is_tuple,
-        2 => has_cells,
-        // Such as `[([[1]], 7)]`, a list of tests: the search goes on inside it.
-        _ if parentheses > 0 => false,
-        _ => has_cells || depth > 3,
-    };
-    is_literal.then_some(depth)
-}
-
-/// Whether line ends divide `cells` into rows. A flat list is broken after a comma, or by NumPy
-/// when the line is full.
-fn is_lined(cells: &str) -> bool {
-    const FULL_LINE: usize = 56;
-    !cells.contains(',') && cells.trim().find('\n').is_some_and(|end| end < FULL_LINE)
-}
-
-/// Reads the literal at `start` into `found`, and gives its end.
-fn read_one(text: &str, prose: usize, start: usize, depth: usize, found: &mut Vec<Found>) -> usize {
-    let (mut parser, mut grids) = (Parser::new(text, start), Vec::new());
-    let read = match depth {
-        1 => parser.matrix().map(|grid| grids.push((start, Ok(grid)))),
-        2 => parser.grid().and_then(|grid| {
-            surroundings::check_declared(text, start..parser.at, &grid)?;
-            grids.push((start, Ok(grid)));
-            Ok(())
-        }),
-        3 => parser.list(|parser| {
-            let (start, grid) = (parser.at, parser.grid());
-            if grids.len() == MAX_GRIDS {
-                return Err(too_many(start));
-            } else if grid.is_err() {
-                parser.at = closing(text, start).max(parser.at);
-            }
-            let is_stuck = parser.rest().is_empty() || parser.at == start;
-            grids.push((start, if is_stuck { Ok(grid?) } else { grid }));
-            Ok(())
-        }),
-        _ => Err(ErrorAtOffset::new(
-            LimitExceeded,
-            start,
-            "brackets nest deeper than the limit of 3",
-        )),
-    };
-    let end = if read.is_ok() {
-        parser.at
-    } else {
-        closing(text, start).max(parser.at)
-    };
-    match read.and_then(|()| surroundings::check(text, prose, start..end)) {
-        Ok(()) => found.append(&mut grids),
-        Err(error) => found.push((start, Err(error))),
-    }
-    end
-}
-
-/// Where the brackets that open at `start` are all closed, or the end of the text.
-fn closing(text: &str, start: usize) -> usize {
-    closer(&text[start..], 0).map_or(text.len(), |at| start + at + 1)
 }

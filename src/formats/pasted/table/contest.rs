@@ -26,7 +26,8 @@ pub fn cases<'a>(
     sheet: Sheet<'a>,
     lines: &'a [Line<'a>],
 ) -> Result<Vec<Case<'a>>, Option<ErrorAtOffset>> {
-    let (mut closest, mut most) = (None, 0);
+    let mut closest = None;
+    let mut most = 0;
     for size in SIZES {
         for has_count in [true, false] {
             let mut layout = Layout {
@@ -38,7 +39,8 @@ pub fn cases<'a>(
             match layout.cases(size, has_count) {
                 Ok(cases) => return Ok(cases),
                 Err(error) if layout.rows_fitted > most => {
-                    (closest, most) = (Some(error), layout.rows_fitted)
+                    closest = Some(error);
+                    most = layout.rows_fitted;
                 }
                 Err(_) => {}
             }
@@ -102,8 +104,11 @@ impl<'a> Layout<'a> {
             .rest
             .split_off(..height.min(self.rest.len()))
             .unwrap_or_default();
-        for line in lines {
-            if line.width != width {
+        for (index, line) in lines.iter().enumerate() {
+            if index > 0 && line.after_comment {
+                let message = "the comment above may end a grid, or be a row with a wall";
+                return Err(self.sheet.ambiguous(line.text, message, "remove it"));
+            } else if line.width != width {
                 let found = counted(line.width, "cell");
                 let message =
                     format!("the row has {found}, but its size line says {rows} x {cols}");
@@ -126,13 +131,12 @@ impl<'a> Layout<'a> {
 
     fn sizes<const COUNT: usize>(&mut self) -> Parsed<[usize; COUNT]> {
         let sizes = self.rest.split_first().and_then(|(line, rest)| {
-            (self.last, self.rest) = (line, rest);
+            self.last = line;
+            self.rest = rest;
             sizes(line).filter(|sizes| !sizes.contains(&0))
         });
-        let (text, what) = (
-            self.last.text,
-            "a size line or the end, after the rows announced",
-        );
+        let text = self.last.text;
+        let what = "a size line or the end, after the rows announced";
         sizes.ok_or_else(|| ErrorAtOffset::expected(what, self.sheet.offset(text), text.as_bytes()))
     }
 }

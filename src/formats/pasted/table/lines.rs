@@ -1,19 +1,18 @@
 //! Text to lines, and lines to fields.
 
-use std::{mem, ops::Add};
+use std::{iter, mem};
 
-use super::words::{has_word, is_run, is_value};
+use super::words::{MARKS, Tally, without_marks};
 use crate::formats::error::{ErrorAtOffset, LimitExceeded, Parsed, Reason};
-use crate::formats::number::{self, BadNumber, starts_number};
-use crate::formats::pasted::Warning;
-use crate::formats::{csv, integers};
+use crate::formats::number::{self, starts_number};
+use crate::formats::{csv, integers, remarks};
 
-/// The most lines in a text, and the most bytes in one of them.
-const MAX_LENGTH: usize = 1 << 24;
-/// A tie goes to the first. A space stands for any run of spaces and tabs.
-const SEPARATORS: [u8; 5] = *b"\t,;| ";
-pub const MARKS: [&str; 4] = ["(K)", "(P)", "(k)", "(p)"];
+const MAX_LINES: usize = 1 << 22;
+const MAX_LINE_BYTES: usize = 16 << 20;
+/// How many lines are looked at to find the separator, the width and the header.
+pub const SAMPLE_LINES: usize = 64;
 
+/// A line that is not empty, a comment or a rule.
 #[derive(Clone, Copy, Default)]
 pub struct Line<'a> {
     pub text: &'a str,
@@ -30,147 +29,139 @@ pub struct Line<'a> {
 #[derive(Clone, Copy)]
 pub struct Sheet<'a> {
     pub text: &'a str,
+    /// A space stands for any run of spaces and tabs.
     pub separator: u8,
-    warning: &'a Warning,
+    /// The line that looks most like a row. It decides the separator, so a title cannot.
+    pub sample: &'a str,
+    line_end: char,
 }
 
 impl<'a> Sheet<'a> {
-    /// Finds the separator, and the lines that are not blank, comments or rules.
-    pub fn new(text: &'a str, warning: &'a Warning) -> Parsed<(Self, Vec<Line<'a>>)> {
-        let mut sheet = Self {
+    pub fn new(text: &'a str) -> Parsed<Self> {
+        let line_end = line_end(text);
+        let mut start = 0;
+        let ends = memchr::memchr_iter(line_end as u8, text.as_bytes()).chain([text.len()]);
+        for (earlier, end) in ends.enumerate() {
+            if end - start > MAX_LINE_BYTES || earlier >= MAX_LINES && end > start {
+                let message = format!(
+                    "the text is over the limit of {MAX_LINES} lines of {} MiB each; save it as \
+                     .npy or JSON Lines",
+                    MAX_LINE_BYTES >> 20
+                );
+                return Err(ErrorAtOffset::new(LimitExceeded, start, message));
+            }
+            start = end + 1;
+        }
+        let has_digit = |line: &&str| line.contains(|c: char| c.is_ascii_digit());
+        let sample = text
+            .split(line_end)
+            .filter(|line| has_digit(line) && !remarks::is_comment(line.as_bytes()))
+            .take(SAMPLE_LINES)
+            .max_by_key(|line| Tally::of(line).score())
+            .unwrap_or_default();
+        // R prints a matrix with `[1,]` before each row.
+        let cells = sample.split_once(",]").map_or(sample, |(_, cells)| cells);
+        let cells = cells.trim().trim_end_matches([',', ';']);
+        Ok(Self {
             text,
-            separator: b' ',
-            warning,
-        };
-        let mut lines = sheet.lines(text.split(line_end(text)))?;
-        // Numbers in a sentence always stand between spaces, so sentences have the last say.
-        let tabular = lines
-            .iter()
-            .copied()
-            .rev()
-            .filter(|line| !has_word(line.text));
-        sheet.separator = match sheet.best_separator(tabular) {
-            (separator, Some(1..)) => separator,
-            _ => sheet.best_separator(lines.iter().copied().rev()).0,
-        };
-        if text.contains('"') && line_end(text) == '\n' {
-            lines = sheet.lines(csv::records(text, sheet.separator))?;
-        }
-        for line in &mut lines {
-            let plain_width = integers::plain_width(line.text.as_bytes(), sheet.separator);
-            let width = || {
-                sheet
-                    .fields(line)
-                    .iter()
-                    .skip_while(|field| field.is_empty())
-                    .count()
-            };
-            (line.width, line.is_plain) =
-                (plain_width.unwrap_or_else(width), plain_width.is_some());
-        }
-        Ok((sheet, lines))
+            separator: csv::separator(cells.as_bytes()).unwrap_or(b' '),
+            sample,
+            line_end,
+        })
     }
 
-    fn lines(self, all: impl Iterator<Item = &'a str>) -> Parsed<Vec<Line<'a>>> {
-        let (mut lines, mut next) = (Vec::<Line<'a>>::new(), Line::default());
-        // Some tables are drawn between two like lines of dashes.
-        let frame = self
-            .text
-            .trim()
-            .split_once('\n')
-            .map(|(first, _)| first.trim());
-        let is_framed = frame == self.text.trim().rsplit('\n').next().map(str::trim);
-        for text in all {
-            let is_heading = |above: &Line<'_>| above.text.trim().starts_with(char::is_alphabetic);
-            if text.len().max(lines.len() + 1) > MAX_LENGTH {
-                let message = "text is over the limit of 16777216 lines of 16 MiB each";
-                return Err(self.error(LimitExceeded, text, message));
-            } else if text.trim().is_empty() {
-                next.after_blank = true;
-            } else if is_rule(text, is_framed || lines.last().is_some_and(is_heading)) {
+    pub fn lines(self) -> Vec<Line<'a>> {
+        let mut lines = Vec::<Line<'a>>::new();
+        let mut next = Line::default();
+        for text in self.records() {
+            let plain_width = integers::plain_width(text.as_bytes(), self.separator);
+            if remarks::is_rule(text.as_bytes()) && self.may_be_rule(text, lines.last()) {
                 next.after_rule = true;
-            } else if is_comment(text.trim()) {
+            } else if remarks::is_comment(text.as_bytes()) {
                 next.after_comment = true;
-            } else {
+            } else if let width @ 1.. = plain_width.unwrap_or_else(|| self.width(text)) {
                 lines.push(Line {
                     text,
+                    width,
+                    is_plain: plain_width.is_some(),
                     ..mem::take(&mut next)
                 });
+            } else {
+                next.after_blank = true;
             }
         }
-        Ok(lines)
+        lines
     }
 
-    /// The separator that best fits the first few of `lines`, and its fit.
-    fn best_separator(self, lines: impl Iterator<Item = Line<'a>>) -> (u8, Option<isize>) {
-        let lines: Vec<_> = lines.take(16).collect();
-        let fit = |sheet: Self| {
-            lines
-                .iter()
-                .filter_map(|line| sheet.fit(line))
-                .reduce(Add::add)
+    /// The comments that start with `#`.
+    pub fn hash_comments(self) -> impl Iterator<Item = &'a str> {
+        let text = if self.text.contains('#') {
+            self.text
+        } else {
+            ""
         };
-        // In a table, mangled numbers are better than none, since they show where the error is.
-        let is_table = lines.len() > 1 && !lines.iter().any(|line| line.text.contains(['(', '[']));
-        let none = (!is_table).then_some(0);
-        let fits = SEPARATORS.map(|it| {
-            (
-                it,
-                fit(Self {
-                    separator: it,
-                    ..self
-                })
-                .or(none),
-            )
-        });
-        fits.into_iter()
-            .rev()
-            .max_by_key(|&(_, fit)| fit)
-            .unwrap_or((b' ', None))
+        let lines = text.split(self.line_end).map(str::trim);
+        lines.filter(|line| line.starts_with('#') && remarks::is_comment(line.as_bytes()))
     }
 
-    /// How many more numbers this separator brings out than it mangles, if it finds any.
-    fn fit(self, line: &Line<'a>) -> Option<isize> {
+    /// The lines of the text, of which those that a quoted field spans count as one.
+    fn records(self) -> impl Iterator<Item = &'a str> {
+        let mut rest = Some(self.text);
+        iter::from_fn(move || {
+            let text = rest?;
+            let mut length = text.find(self.line_end).unwrap_or(text.len());
+            let line = &text.as_bytes()[..length];
+            let is_open = !memchr::memchr_iter(b'"', line).count().is_multiple_of(2);
+            if is_open && self.line_end == '\n' && !remarks::is_comment(line) {
+                let last = csv::fields(text.as_bytes(), self.separator).last();
+                length = last.map_or(length, |field| field.end);
+            }
+            rest = text.get(length + 1..);
+            Some(&text[..length])
+        })
+    }
+
+    /// `-- --` may be a row of missing cells, except under words or as a frame around the text.
+    fn may_be_rule(self, line: &str, above: Option<&Line<'_>>) -> bool {
+        let text = self.text.trim();
+        !line
+            .split_whitespace()
+            .all(|stroke| matches!(stroke, "-" | "--"))
+            || above.is_some_and(|above| Tally::of(above.text).numbers == 0)
+            || text.starts_with(line.trim()) && text.ends_with(line.trim())
+    }
+
+    fn width(self, line: &'a str) -> usize {
         let fields = self.fields(line);
-        let is_whole = |field: &str| {
-            // Alone on its line, `4,0` is two cells.
-            let is_decimal_comma = fields.len() > 1 && !field.ends_with(',');
-            number::parse(field.as_bytes()) != Err(BadNumber::NotANumber)
-                && (is_decimal_comma || !field.contains(','))
-        };
-        let numbers = fields.iter().filter(|field| starts_number(field));
-        numbers
-            .map(|field| if is_whole(field) { 1 } else { -1 })
-            .reduce(Add::add)
-    }
-
-    pub fn is_spaced(self) -> bool {
-        matches!(self.separator, b' ' | b'\t')
+        fields.iter().skip_while(|field| field.is_empty()).count()
     }
 
     /// The fields of a line, without their quotes and marks, and without empty ones at the end.
-    pub fn fields(self, line: &Line<'a>) -> Vec<&'a str> {
-        let text = line.text.trim_end_matches([' ', '\t', '\n', ',', ';']);
-        let mut fields = csv::fields(text, self.separator);
-        if self.separator == b' ' {
-            fields.retain(|field| !field.is_empty() && !MARKS.contains(field));
-            // `Row 1:` is one label.
-            if let [word, number, _, ..] = fields[..]
-                && word.chars().all(char::is_alphabetic)
-                && number.strip_suffix(':').is_some_and(starts_number)
-            {
-                fields.remove(1);
-                fields[0] = &self.text[self.offset(word)..self.offset(number) + number.len()];
-            }
-        }
-        fields.iter_mut().for_each(|field| *field = bare(field));
-        fields.truncate(
-            fields
-                .iter()
-                .rposition(|field| !field.is_empty())
-                .map_or(0, |at| at + 1),
-        );
+    pub fn fields(self, line: &'a str) -> Vec<&'a str> {
+        let mut fields: Vec<_> = self.split(line).collect();
+        while fields.pop_if(|field| field.is_empty()).is_some() {}
         fields
+    }
+
+    pub fn field(self, line: &'a str, at: usize) -> Option<&'a str> {
+        self.split(line).nth(at)
+    }
+
+    fn split(self, line: &'a str) -> impl Iterator<Item = &'a str> {
+        let line = line.trim_end_matches([' ', '\t', ',', ';']);
+        let is_spaced = self.separator == b' ';
+        let label = numbered_label(line).filter(|_| is_spaced);
+        let rest = &line[label.map_or(0, str::len)..];
+        let fields = csv::fields(rest.as_bytes(), self.separator)
+            .map(|field| &rest[field.inner])
+            .filter(move |field| !(is_spaced && MARKS.contains(field)));
+        label.into_iter().chain(fields).map(bare)
+    }
+
+    /// Whether a field has quotes that it does not need, as R gives to labels.
+    pub fn is_quoted(self, field: &str) -> bool {
+        self.text[..self.offset(field)].ends_with('"')
+            && !field.as_bytes().contains(&self.separator)
     }
 
     /// The offset of a line or field.
@@ -185,40 +176,17 @@ impl<'a> Sheet<'a> {
     pub fn ambiguous(self, part: &str, message: impl Into<String>, advice: &str) -> ErrorAtOffset {
         ErrorAtOffset::ambiguous(self.offset(part), message, advice)
     }
-
-    /// Notes an ambiguity that does not stop the reading. Only the first is kept.
-    pub fn warn(self, part: &str, message: &str, advice: &str) {
-        self.warning
-            .get_or_init(|| self.ambiguous(part, message, advice));
-    }
-
-    /// Whether `labels` are in quotes that they do not need, and `cells` are not, as R writes them.
-    pub fn quotes_only(self, labels: &[&str], cells: impl Fn() -> Vec<&'a str>) -> bool {
-        let is_quoted = |field: &&str| self.text[..self.offset(field)].ends_with('"');
-        let is_label = |field| is_quoted(field) && !field.as_bytes().contains(&self.separator);
-        let is_bare = |cells: Vec<_>| !cells.is_empty() && !cells.iter().any(is_quoted);
-        let are_labels = !labels.is_empty() && labels.iter().all(is_label) && is_bare(cells());
-        let number = labels.iter().find(|label| are_labels && is_value(label));
-        if let Some(odd) = number.filter(|_| !is_run(labels)) {
-            self.warn(
-                odd,
-                "this may be a cell, but was read as a label",
-                "unquote any cells",
-            );
-        }
-        are_labels
-    }
 }
 
 /// In a text of one line, such as `1,-2; 3,4`, semicolons may be what ends the rows.
-pub fn line_end(text: &str) -> char {
+fn line_end(text: &str) -> char {
     // Not `4,5` or `1 234`, either of which can be one number.
     let is_row = |part: &str| {
-        let ends_in_group = |last: &str| last.len() == 3 && last.parse::<u16>().is_ok();
+        let is_group = |last: &str| last.len() == 3 && last.parse::<u16>().is_ok();
         let last = part.rsplit_once([',', ' ']).map(|(_, last)| last);
-        last.is_some_and(|last| starts_number(last) && !ends_in_group(last))
+        last.is_some_and(|last| starts_number(last) && !is_group(last))
             && starts_number(part)
-            && number::parse(part.as_bytes()) == Err(BadNumber::NotANumber)
+            && !number::is_number(part)
     };
     let is_one_line = !text.trim().contains('\n') && text.contains(';');
     if is_one_line && text.split(';').map(str::trim).any(is_row) {
@@ -228,53 +196,27 @@ pub fn line_end(text: &str) -> char {
     }
 }
 
+/// The `Row 1:` that starts a line, which is one field although it holds a space.
+fn numbered_label(line: &str) -> Option<&str> {
+    let number = line.trim_start().strip_prefix(char::is_alphabetic)?;
+    let number = number
+        .trim_start_matches(char::is_alphabetic)
+        .strip_prefix(' ')?;
+    let cells = number
+        .trim_start_matches(char::is_numeric)
+        .strip_prefix(": ")?;
+    Some(&line[..line.len() - cells.len()])
+}
+
 fn bare(field: &str) -> &str {
     let mut field = field.trim_ascii();
-    if field.starts_with(['"', '\'', '*', '`']) {
-        for quote in ["\"", "'", "**", "`"] {
+    if field.starts_with(['\'', '*', '`']) {
+        for quote in ["'", "**", "`"] {
             let inner = field
                 .strip_prefix(quote)
                 .and_then(|field| field.strip_suffix(quote));
             field = inner.map_or(field, str::trim_ascii);
         }
     }
-    for mark in MARKS {
-        let unmarked = field
-            .strip_suffix(mark)
-            .or_else(|| field.strip_prefix(mark));
-        field = unmarked
-            .filter(|rest| !rest.is_empty())
-            .map_or(field, str::trim_ascii);
-    }
-    field
-}
-
-/// `+---+---+` or `|:-:|`, but not `| - | - |`, which is a row of missing cells. So is `-- --`,
-/// except where a rule `is_expected`.
-fn is_rule(line: &str, is_expected: bool) -> bool {
-    line.chars().all(|c| "-=_+|: \t".contains(c))
-        && ["--", "==", "__", "-|", "-+", "-:", ":-"]
-            .iter()
-            .any(|stroke| line.contains(stroke))
-        && (is_expected
-            || !line
-                .split_whitespace()
-                .all(|stroke| matches!(stroke, "-" | "--")))
-}
-
-/// `# note`, `// note`, a code fence, or a footer such as `[2 rows x 3 columns]`; but not a
-/// spreadsheet's `#N/A`, or a column named `#`.
-fn is_comment(line: &str) -> bool {
-    let is_note = |note: &str| {
-        note.starts_with(|c: char| c == ' ' || c.is_lowercase())
-            && !note.trim_start().starts_with(['|', ',', ';'])
-    };
-    let is_footer = |rest: &str| {
-        rest.trim_start_matches(char::is_numeric)
-            .starts_with(" row")
-    };
-    line.strip_prefix(['[', '(']).is_some_and(is_footer)
-        || line.starts_with("//")
-        || line.starts_with("```")
-        || line.starts_with('#') && is_note(line.trim_start_matches('#'))
+    without_marks(field)
 }
