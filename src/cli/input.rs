@@ -4,12 +4,13 @@ use std::{
     ffi::OsString,
     fmt,
     fs::{self, File},
-    io::{self, Cursor, Seek, Write},
+    io::{self, Cursor, Seek},
     os::fd::AsFd,
     path::PathBuf,
 };
 
-use super::error::{Error, cannot, printable};
+use super::blocking::Blocking;
+use super::error::{Error, cannot};
 use crate::{
     client::{CallError, Rejection, Source},
     formats::{self, Cells, Columns, Format, ReadError, Reader, Stamp},
@@ -97,7 +98,7 @@ impl Input {
         let reader = match self {
             Self::Stdin => match file_behind(io::stdin()).filter(is_unread) {
                 Some(file) => Reader::from_file(file, options),
-                None => Ok(Reader::new(io::stdin(), options)),
+                None => Ok(Reader::new(Blocking(io::stdin()), options)),
             },
             Self::File(path) => {
                 let options = formats::Options {
@@ -166,11 +167,6 @@ fn file_behind(stream: impl AsFd) -> Option<File> {
 
 pub fn stamp_behind(stream: impl AsFd) -> Option<Stamp> {
     Some(Stamp::from(&file_behind(stream)?.metadata().ok()?))
-}
-
-/// Writes a warning to standard error. If that fails there is nowhere left to say so.
-pub fn warn(message: impl fmt::Display) {
-    let _ = writeln!(io::stderr(), "warning: {}", printable(&message.to_string()));
 }
 
 pub fn rejection(error: ReadError) -> Rejection {

@@ -73,7 +73,8 @@ impl Builder {
     }
 
     pub fn cell(&self, row: usize, col: usize) -> i32 {
-        let (index, packed_count) = (row * self.cols + col, self.count() - self.cells.len());
+        let index = row * self.cols + col;
+        let packed_count = self.count() - self.cells.len();
         match &self.packed {
             Some(packed) if index < packed_count => packed.as_grid().cell(0, index),
             _ => self.cells[index - packed_count],
@@ -137,10 +138,8 @@ impl Builder {
 
 /// Joins two rows end to end, in the wider of their cell types.
 fn join(left: GridBuf, right: Grid<'_>) -> Result<GridBuf, TryReserveError> {
-    let (cols, left_type) = (
-        left.as_grid().cols() + right.cols(),
-        left.as_grid().cell_type(),
-    );
+    let cols = left.as_grid().cols() + right.cols();
+    let left_type = left.as_grid().cell_type();
     let cell_type = std::cmp::max_by_key(left_type, right.cell_type(), |it| it.size());
     let append = |mut bytes: Vec<u8>, row: Grid<'_>| {
         bytes.try_reserve(cols * cell_type.size() - bytes.len())?;

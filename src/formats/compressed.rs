@@ -32,13 +32,16 @@ pub fn limited(
 ) -> io::Result<Entries> {
     let data = Inflated {
         what,
-        state: Arc::new(Mutex::new((Ok(Box::new(decoder)), 0))),
+        state: Arc::new(Mutex::new(State {
+            decoder: Ok(Box::new(decoder)),
+            since_entry: 0,
+        })),
     };
     let entries = read(Box::new(BufReader::with_capacity(READ_SIZE, data.clone())));
     let entries = entries.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
     Ok(Box::new((0..).zip(entries).map(move |(earlier, entry)| {
         let entry = entry.map_err(|error| data.clone().explain(error, earlier));
-        data.state.lock().1 = 0;
+        data.state.lock().since_entry = 0;
         entry
     })))
 }
@@ -46,8 +49,14 @@ pub fn limited(
 #[derive(Clone)]
 struct Inflated {
     what: &'static str,
-    /// The decoder, or how it failed, and the bytes that it has given since the last entry.
-    state: Arc<Mutex<(Result<Stream, ReadError>, usize)>>,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    /// The decoder, or how it failed.
+    decoder: Result<Stream, ReadError>,
+    /// The bytes that it has given since the last entry.
+    since_entry: usize,
 }
 
 impl Inflated {
@@ -81,9 +90,13 @@ impl Inflated {
 
 impl Read for Inflated {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (decoder, since_entry) = &mut *self.state.lock();
+        let State {
+            decoder,
+            since_entry,
+        } = &mut *self.state.lock();
         if *since_entry > MAX_BYTES {
-            let (what, limit) = (self.what, MAX_BYTES >> 20);
+            let what = self.what;
+            let limit = MAX_BYTES >> 20;
             let message = format!("{what} inflates past the limit of {limit} MiB for one grid");
             return Err(ReadError::binary(LimitExceeded, message).into());
         }
@@ -107,7 +120,8 @@ struct Gzip(GzDecoder<Box<dyn BufRead + Send>>);
 impl Read for Gzip {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            let (count, rest) = (self.0.read(buffer)?, self.0.get_mut());
+            let count = self.0.read(buffer)?;
+            let rest = self.0.get_mut();
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             } else if let [] | [0, ..] = rest.fill_buf()? {

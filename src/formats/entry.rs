@@ -16,7 +16,7 @@ pub struct Entry {
     /// Where the grid starts, from 1; 0 in a binary file.
     pub line: u64,
     pub grid: Result<Cells, ReadError>,
-    /// Whether it is an error that stands for all the rest of the input.
+    /// Whether it is an error that may stand for more than one grid, as for a refused file.
     pub ends_input: bool,
 }
 

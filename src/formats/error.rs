@@ -199,7 +199,8 @@ pub fn quote(text: impl AsRef<[u8]>) -> String {
     const SHOWN: usize = 32;
     let text = text.as_ref();
     let text = String::from_utf8_lossy(&text[..text.len().min(4 * (SHOWN + 1))]);
-    let (mut quoted, mut rest) = (String::from("`"), text.chars());
+    let mut quoted = String::from("`");
+    let mut rest = text.chars();
     let mut invalid = false;
     for character in rest.by_ref().take(SHOWN) {
         invalid |= character == char::REPLACEMENT_CHARACTER;

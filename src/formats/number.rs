@@ -62,7 +62,10 @@ pub fn is_number(text: &str) -> bool {
 
 /// Whether `text` is like `-4.000` or `12,000`.
 pub fn may_be_thousands(text: &[u8]) -> bool {
-    matches!(signed(text).1, [b'1'..=b'9', whole @ .., b'.' | b',', b'0', b'0', b'0'] if whole.len() < 3)
+    match signed(text).1 {
+        [b'1'..=b'9', whole @ .., b'.' | b',', b'0', b'0', b'0'] => whole.len() < 3,
+        _ => false,
+    }
 }
 
 /// Whether `text` begins like `007` or `-01`.

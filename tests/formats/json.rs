@@ -134,6 +134,13 @@ fn each_item_of_an_array_or_a_printed_sequence_is_an_entry() {
         summary("[[[1]],[[2]]]\n[[[3]]]\n[[4]]"),
         ["1 - 1", "1 - 2", "2 - 3", "3 - 4"]
     );
+    assert_eq!(
+        summary("// levels\n[{\"grid\":[[1]]}]"),
+        ["1 - MALFORMED_INPUT", "2 - 1"]
+    );
+    let late_array = reader("[[1]]\n[[[2]],[[3]]]\n[[4]]", Options::default());
+    let are_many: Vec<_> = late_array.map(|entry| entry.unwrap().ends_input).collect();
+    assert_eq!(are_many, [false, true, false]);
     assert_eq!(summary("[[1]]\n\u{FEFF}[[2]]"), ["1 - 1", "2 - 2"]);
 }
 

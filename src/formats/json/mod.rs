@@ -115,7 +115,10 @@ impl Values {
                     self.buffer.consume(1);
                 }
                 (Position::Start | Position::Values, _) => {
-                    self.position = Position::Values;
+                    // A title or a comment does not yet make it JSON Lines.
+                    if matches!(byte, Some(b'[' | b'{')) {
+                        self.position = Position::Values;
+                    }
                     return self.top_value().map(Some);
                 }
                 (Position::BeforeItem(opened) | Position::AfterItem(opened), None) => {
@@ -315,8 +318,12 @@ impl Values {
             let encoding = unsupported::utf8(text).err().filter(|_| !is_too_long);
             encoding.unwrap_or(error).placed(place, text)
         });
+        let entry = Entry {
+            ends_input: grid.is_err() && shape::holds_entries(text),
+            ..Entry::new(value.id, place.line, grid)
+        };
         self.buffer.consume(length);
-        (Entry::new(value.id, place.line, grid), value.lacks_key)
+        (entry, value.lacks_key)
     }
 
     fn take_line(&mut self, value: Value) -> io::Result<Item> {

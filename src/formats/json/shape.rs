@@ -14,6 +14,13 @@ pub fn starts_entry(text: &[u8]) -> bool {
     }
 }
 
+/// Whether `text` starts with an array of objects or grids, so that an error in its place stands
+/// for all of them.
+pub fn holds_entries(text: &[u8]) -> bool {
+    text.strip_prefix(b"[")
+        .is_some_and(|items| items.trim_ascii_start().starts_with(b"{") || items.starts_with(b"[["))
+}
+
 /// Whether a line is, from its first column, valid JSON that starts with a list of lists.
 pub fn is_grid_line(line: &[u8]) -> bool {
     let mut values = serde_json::Deserializer::from_slice(line).into_iter::<IgnoredAny>();

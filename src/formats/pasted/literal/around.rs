@@ -6,8 +6,8 @@
 
 use std::collections::HashSet;
 use std::mem;
-use std::ops::Range;
 
+use super::declaration::{self, CONNECTORS};
 use super::scanner::{Kind, Token};
 use crate::formats::columns::Role;
 use crate::formats::error::{ErrorAtOffset, LimitExceeded, Parsed, quote};
@@ -15,8 +15,6 @@ use crate::formats::{Format, Options};
 
 /// The most tokens between the start of a line and a literal or the end of the line.
 const MAX_TOKENS: usize = 1 << 16;
-/// What joins a declaration to its value.
-const CONNECTORS: &[&str] = &["=", ":=", "<-", ":"];
 /// Quotes, and the marks of Markdown, which may stand on both sides of a literal.
 const QUOTES: &[&str] = &["\"", "'", "`", "**"];
 /// Operators that compare or point, and so change nothing.
@@ -116,8 +114,8 @@ impl<'a> Around<'a> {
             tokens = before;
         }
         let is_braced = self.text[start..].starts_with('{');
-        let (prose, declaration) = tokens.split_at(declaration_start(tokens, is_braced));
-        if let Some(name) = declared_name(declaration) {
+        let (prose, declaration) = tokens.split_at(declaration::start(tokens, is_braced));
+        if let Some(name) = declaration::name(declaration) {
             self.name(name);
         } else if let Some(last) = prose.last().filter(|_| self.quotes.is_empty()) {
             let is_attached = self.offset(last.text) + last.text.len() == start;
@@ -308,60 +306,6 @@ impl<'a> Around<'a> {
     }
 }
 
-/// Where the declaration that ends `tokens` starts: names and types, and then a connector. C++
-/// needs none before a brace.
-fn declaration_start(tokens: &[Token<'_>], is_braced: bool) -> usize {
-    let end = match tokens {
-        [.., last] if CONNECTORS.contains(&last.text) => tokens.len() - 1,
-        [.., kind, name] if is_braced && kind.text.ends_with('>') && name.kind == Kind::Word => {
-            tokens.len()
-        }
-        _ => return tokens.len(),
-    };
-    let mut depth = 0_usize;
-    let mut start = tokens.len();
-    for (at, token) in tokens[..end].iter().enumerate().rev() {
-        match (token.kind, token.text) {
-            (Kind::Word, _) => {}
-            (Kind::Number, number) if !number.starts_with(['-', '+']) => {}
-            (_, "]" | ">" | ">>" | ">>>") => depth += token.text.len(),
-            (_, "[" | "<") if depth > 0 => depth -= 1,
-            (_, "," | ";") if depth > 0 => {}
-            (_, ":" | "&" | "$" | "'" | "\"") => {}
-            _ => break,
-        }
-        if depth == 0 && (start < tokens.len() || token.kind == Kind::Word) {
-            start = at;
-        }
-    }
-    start
-}
-
-/// The name in `Input: grid =`, `let grid: Vec<Vec<i32>> =` or `int grid[2][3] =`.
-fn declared_name<'a>(declaration: &[Token<'a>]) -> Option<&'a str> {
-    let (_, tokens) = declaration.split_last()?;
-    let is_type = |token: &Token<'_>| ["[", "<"].contains(&token.text);
-    let end = match tokens.iter().rposition(|token| token.text == ":") {
-        Some(colon) if tokens[colon..].iter().any(is_type) && !ends_in_name(tokens) => colon,
-        _ if declaration.last()?.kind == Kind::Word => declaration.len(),
-        _ => tokens.len(),
-    };
-    let mut depth = 0;
-    let is_name = |token: &&Token<'_>| {
-        depth += i32::from(token.text == "]") - i32::from(token.text == "[");
-        depth == 0 && token.kind == Kind::Word
-    };
-    declaration[..end]
-        .iter()
-        .rev()
-        .find(is_name)
-        .map(|token| token.text)
-}
-
-fn ends_in_name(tokens: &[Token<'_>]) -> bool {
-    tokens.last().is_some_and(|token| token.kind == Kind::Word)
-}
-
 /// Whether prose holds another list, or a row of a table.
 fn holds_cells(tokens: &[Token<'_>]) -> bool {
     let is_list =
@@ -395,19 +339,4 @@ fn holds_cells(tokens: &[Token<'_>]) -> bool {
         || longest_run > 2
         || longest_run == 2 && numbers >= words
         || is_lone_loss
-}
-
-/// The sides in the `[2][3]`, `[][3]` or `[2,3]` before a literal's first brace.
-pub fn declared_size(text: &str, literal: Range<usize>) -> Option<[&str; 2]> {
-    let brace = literal.start + text[literal].find('{')?;
-    let before = text[..brace].trim_end_matches([' ', '\t', '\n', '=']);
-    let sides = before
-        .trim_end_matches(char::is_alphanumeric)
-        .strip_suffix(']')?;
-    let (front, last) = sides.rsplit_once('[')?;
-    let (height, width) = match front.strip_suffix(']') {
-        Some(front) => (front.rsplit_once('[')?.1, last),
-        None => last.split_once(',')?,
-    };
-    Some([height.trim(), width.trim()])
 }

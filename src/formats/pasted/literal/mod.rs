@@ -4,6 +4,7 @@
 //! stand outside them.
 
 mod around;
+mod declaration;
 mod parser;
 mod scanner;
 
@@ -106,7 +107,7 @@ pub fn read(text: &str, options: &Options) -> Parsed<Vec<Found>> {
             read_one(&mut parser, shape, &mut found)?;
             around.literal(start)?;
             if let Some((_, grid)) = found.last_mut() {
-                check_declared_size(text, start..parser.scanner.at, grid);
+                declaration::check_size(text, start..parser.scanner.at, grid);
             }
         } else {
             around.push(parser.scanner.token())?;
@@ -201,27 +202,6 @@ fn shape(mut scanner: Scanner<'_>, previous: Option<&str>) -> Option<Shape> {
 fn is_lined(cells: &str) -> bool {
     const FULL_LINE: usize = 56;
     !cells.contains(',') && cells.trim().find('\n').is_some_and(|end| end < FULL_LINE)
-}
-
-/// C and Go fill `int d[3][3] = {{1}}` with zeros, so a declared size must be the grid's.
-fn check_declared_size(text: &str, literal: std::ops::Range<usize>, grid: &mut Parsed<GridBuf>) {
-    let (Ok(cells), Some([height, width])) = (&grid, around::declared_size(text, literal.clone()))
-    else {
-        return;
-    };
-    let (rows, cols) = (cells.as_grid().rows(), cells.as_grid().cols());
-    let (height, width) = (
-        height.parse().unwrap_or(rows),
-        width.parse().unwrap_or(cols),
-    );
-    if (height, width) != (rows, cols) {
-        let message = format!("{height} x {width} is declared, but {rows} x {cols} is written");
-        *grid = Err(ErrorAtOffset::ambiguous(
-            literal.start,
-            message,
-            "write out every cell",
-        ));
-    }
 }
 
 pub fn no_grid(at: usize) -> ErrorAtOffset {
