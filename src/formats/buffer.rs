@@ -15,6 +15,8 @@ pub struct Buffer {
     end: usize,
     /// A terminal can be read past its end, so the end is remembered.
     ended: bool,
+    /// An error that was met while looking ahead. It is given once the text before it is used up.
+    postponed: Option<io::Error>,
     /// The last byte read was `\r`, so a `\n` that comes next ends no further line.
     after_return: bool,
     /// Where the first byte held stands in the input.
@@ -29,6 +31,7 @@ impl Buffer {
             start: 0,
             end: 0,
             ended: false,
+            postponed: None,
             after_return: false,
             place: Place::START,
         }
@@ -49,7 +52,9 @@ impl Buffer {
 
     /// Reads once more, unless the input has ended or the buffer is full.
     pub fn fill(&mut self) -> io::Result<bool> {
-        if self.ended || self.is_full() {
+        if let Some(error) = self.postponed.take() {
+            return Err(error);
+        } else if self.ended || self.is_full() {
             return Ok(false);
         }
         if self.start > 0 {
@@ -76,6 +81,11 @@ impl Buffer {
             Err(error) => return Err(error),
         }
         Ok(!self.ended)
+    }
+
+    /// Keeps an error until more must be read.
+    pub fn postpone(&mut self, error: io::Error) {
+        self.postponed = Some(error);
     }
 
     /// The byte at an offset, if reading on can get it.

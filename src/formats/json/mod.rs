@@ -199,9 +199,18 @@ impl Values {
     /// Where a value ends that is bad, or is not all held yet. Nothing means that it is a bad line.
     fn bad_value_end(&mut self) -> io::Result<Option<usize>> {
         let is_bracketed = matches!(self.buffer.held()[0], b'[' | b'{');
-        let end = match is_bracketed {
-            true => self.measure()?,
-            false => Err(ErrorAtOffset::malformed(0, "expected a grid or an object")),
+        let end = match is_bracketed.then(|| self.measure()) {
+            Some(Ok(end)) => end,
+            Some(Err(error)) if self.is_spread => return Err(error),
+            // The lines that were read before the failure are still answered.
+            Some(Err(error)) => {
+                self.buffer.postpone(error);
+                if self.is_continued()? {
+                    self.buffer.fill()?;
+                }
+                return Ok(None);
+            }
+            None => Err(ErrorAtOffset::malformed(0, "expected a grid or an object")),
         };
         match end {
             Ok(end) => {

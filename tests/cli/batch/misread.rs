@@ -1,5 +1,7 @@
 //! Ordinary files that invite a wrong answer. Each lists the outcomes that it may have.
 
+use std::process::{Command, Stdio};
+
 use base64::prelude::*;
 use serde_json::Value;
 
@@ -87,8 +89,9 @@ fn a_text_past_a_limit_is_refused_in_two_gibibytes_of_address_space() {
         "yes 1 | head -n 16777217",
     ] {
         let script = format!("({writer}) | (ulimit -v 2097152; \"$0\" batch -)");
-        let mut shell = std::process::Command::new("sh");
+        let mut shell = Command::new("sh");
         shell.env_remove("DUNGEON_SERVER");
+        shell.stdout(Stdio::piped()).stderr(Stdio::piped());
         let ran = run(shell.args(["-c", &script, env!("CARGO_BIN_EXE_dungeon")]));
         let is_refused = matches!(ran.code, Some(1 | 2)) && ran.stdout.contains("LIMIT_EXCEEDED");
         assert!(is_refused, "{writer}: {ran:?}");

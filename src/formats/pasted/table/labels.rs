@@ -228,12 +228,12 @@ impl<'a> Table<'a> {
         if is_short {
             names.insert(0, &line.text[..0]);
         }
+        // A word before numbers is a corner, but `Level 12` is only a title.
+        let is_numbering = |rest: &[&str]| {
+            (rest.len() > 1 || is_count(rest)) && rest.iter().all(|name| is_number(name))
+        };
         let corners = match &names[..] {
-            [corner, numbers @ ..]
-                if is_label(corner) && numbers.iter().all(|it| is_number(it)) =>
-            {
-                1
-            }
+            [corner, rest @ ..] if is_label(corner) && is_numbering(rest) => 1,
             _ => names.iter().take_while(|name| is_index_name(name)).count(),
         };
         Header {
@@ -276,7 +276,8 @@ impl<'a> Table<'a> {
             Err(self.sheet.ambiguous(column[0], message, INDEX_FLAGS))
         };
         if let Some(header) = header.filter(|_| corners > 0) {
-            let is_numbered = header.names[corners..].iter().all(|name| is_number(name));
+            let numbers = &header.names[corners..];
+            let is_numbered = numbers.len() > 1 && is_count(numbers);
             for at in 0..corners {
                 let column = self.column(rows, at);
                 let is_index = match header.is_short && at == 0 {
