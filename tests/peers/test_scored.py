@@ -146,6 +146,14 @@ def test_pandas_reads_a_table_whose_columns_were_numbered(tmp_path):
     assert list(pd.read_parquet(scored).columns) == ["0", "1", *ADDED]
 
 
+@pytest.mark.parametrize(("rows", "code"), [(0, 0), (2, 1)])
+def test_a_column_that_pandas_could_give_no_type_is_scored(rows, code, tmp_path):
+    source, scored = tmp_path / "levels.parquet", tmp_path / "scored.parquet"
+    pd.DataFrame({"grid": pd.Series([None] * rows, dtype=object)}).to_parquet(source)
+    assert subprocess.call(["dungeon", "batch", source, "-o", scored]) == code
+    assert list(pd.read_parquet(scored)["error_reason"]) == ["EMPTY_GRID"] * rows
+
+
 def test_sparks_own_schema_lists_the_new_columns(tmp_path):
     subprocess.check_call(["dungeon", "batch", "tests/cases/datasets/spark", "-o", f"{tmp_path}/"])
     metadata = pq.read_metadata(next(tmp_path.glob("*.parquet"))).metadata

@@ -102,13 +102,16 @@ fn leaf_and_levels(table: &FileMetaData, field: usize) -> Option<(Leaf, Vec<i16>
 fn grids_in(table: &FileMetaData, field: usize) -> Result<(Leaf, Option<Lists>), &'static str> {
     let other = "does not hold lists of lists of numbers, or JSON text; see --grid-column";
     let (leaf, levels) = leaf_and_levels(table, field).ok_or(other)?;
+    // pandas gives this type to a column with no rows, or with only nulls.
+    let column = table.schema_descr().column(leaf.index);
+    let holds_only_nulls = column.logical_type_ref() == Some(&LogicalType::Unknown);
     match levels[..] {
-        [] if leaf.meaning == Meaning::Text => Ok((leaf, None)),
+        [] if leaf.meaning == Meaning::Text || holds_only_nulls => Ok((leaf, None)),
         [has_row, has_cell] if leaf.meaning.is_number() => {
             let lists = Lists {
                 has_row,
                 has_cell,
-                has_value: table.schema_descr().column(leaf.index).max_def_level(),
+                has_value: column.max_def_level(),
             };
             Ok((leaf, Some(lists)))
         }
