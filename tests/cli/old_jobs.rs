@@ -102,12 +102,21 @@ fn a_reworded_error_is_kept_and_reported_again() {
 }
 
 #[test]
+fn a_job_may_take_the_flag_that_its_input_now_needs() {
+    let refused = resume("resume-v3/header", "in");
+    assert!(refused.ran.stderr.contains("--header-row"));
+    refused.assert_refused_at(1, "its grid is now refused");
+    resume("resume-v3/header", "in --header-row").assert_carried_on(0);
+}
+
+#[test]
 fn a_job_is_redone_from_a_line_that_lacks_what_is_now_read() {
     for (fixture, args, line) in [
         ("resume-v1-gzip", "in", 1),
         ("resume-v1-line-breaks", "in", 1),
         ("resume-v2/corner", "in --flat", 1),
         ("resume-v2/padded", "in", 4),
+        ("resume-v3/key-case", "in", 2),
         ("resume-v2/range", "in", 1),
         ("resume-v2/partition", "in", 1),
         ("resume-v2/dates", "in --id-column date", 1),
@@ -124,8 +133,14 @@ fn a_job_is_refused_at_an_answer_that_was_wrong() {
         ("resume-v1-labels", "in", 1, ""),
         ("resume-v2/null-id", "in", 1, ""),
         ("resume-v2/replaced", "in", 1, "its answer"),
-        ("resume-v3/arrays", "in", 3, "it answers a grid that is not"),
-        ("resume-v3/partition", "id=42/in", 1, "42 is not the id"),
+        ("resume-v3/lfs", "in", 2, "its grid is now refused"),
+        ("resume-v3/arrays", "in", 3, "it answers a grid that is no"),
+        (
+            "resume-v3/partition",
+            "id=42/in",
+            1,
+            "its grid no longer has the id 42",
+        ),
     ] {
         println!("{fixture}");
         resume(fixture, args).assert_refused_at(line, cause);

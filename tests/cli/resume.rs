@@ -85,6 +85,7 @@ fn another_input_or_other_options_are_refused() {
         (&[&input, "--format", "json"], "begun without --format"),
         (&[&input, "--header-row"], "neither --header-row"),
         (&[&input, "--include", "*"], "begun without --include"),
+        (&[&input, "--no-index-column"], "neither --index-column"),
         (&[&input, "--flat"], "begun without --flat"),
         (
             &[&input, "--grid-column", "x"],

@@ -75,6 +75,19 @@ fn a_file_that_is_not_read_whole_is_counted_apart_from_bad_grids() {
 }
 
 #[test]
+fn an_empty_part_or_another_table_beside_the_data_is_an_unread_file() {
+    for (name, content) in [("b.parquet", ""), ("stats.csv", "biome,levels\nice,399\n")] {
+        let folder = Folder::new();
+        folder.file("a.parquet", dataset("polars.parquet"));
+        folder.file(name, content);
+        let ran = dungeon(&["batch", &folder.path("")]);
+        let summary = "1 of 2 files could not be read whole; 3 grids were solved";
+        assert!(ran.stderr.contains(summary), "{ran:?}");
+        assert!(ran.exits(2).starts_with(ANSWERS));
+    }
+}
+
+#[test]
 fn any_folder_or_file_of_a_table_with_a_log_is_refused() {
     for (log, kind) in [
         ("_delta_log/0.json", "Delta"),

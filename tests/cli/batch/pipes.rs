@@ -39,6 +39,18 @@ fn it_waits_for_a_slow_reader() {
 }
 
 #[test]
+fn it_waits_for_a_slow_writer() {
+    let (mut ours, theirs) = socket();
+    let mut batch = Running::spawn(command(&["batch", "-"]).stdin(OwnedFd::from(theirs)));
+    for answer in 2..5 {
+        writeln!(ours, "[[{}]]", 1 - answer).unwrap();
+        assert_eq!(parse(&batch.lines(1))[0]["min_health"], answer);
+    }
+    drop(ours);
+    batch.finish().quiet();
+}
+
+#[test]
 fn a_name_for_a_standard_stream_is_written_as_that_stream_is() {
     let folder = Folder::new();
     let input = folder.file("in.json", CLASSIC);

@@ -120,7 +120,7 @@ impl StoredLine<'_> {
     fn verdict(&self, entry: Option<Entry>, version: u64) -> Verdict {
         match (self.min_health, entry) {
             (Some(answer), Some(entry)) => self.verdict_on_answer(answer, &entry, version),
-            (Some(_), None) => Verdict::Refuse("it answers a grid that is not there".into()),
+            (Some(_), None) => Verdict::Refuse("it answers a grid that is no longer found".into()),
             (None, Some(entry)) if self.is_still_the_error_of(&entry) => Verdict::Keep,
             (None, _) => Verdict::Redo,
         }
@@ -134,11 +134,13 @@ impl StoredLine<'_> {
             Err(error) => return Verdict::Refuse(format!("its grid is now refused ({error})")),
         };
         if answer != right_answer {
-            return Verdict::Refuse(format!("its answer {answer} should be {right_answer}"));
+            return Verdict::Refuse(format!(
+                "its answer is {answer}, and would now be {right_answer}"
+            ));
         }
         match self.id {
             _ if self.has_id_of(entry) => Verdict::Keep,
-            Some(id) => Verdict::Refuse(format!("{id} is not the id of its grid")),
+            Some(id) => Verdict::Refuse(format!("its grid no longer has the id {id}")),
             // Version 1 read no ids from CSV, and is known to resume without them.
             None if version == 1 => Verdict::Keep,
             None => Verdict::Redo,
