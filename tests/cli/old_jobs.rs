@@ -66,7 +66,7 @@ impl Resumed {
 
     #[track_caller]
     fn assert_refused_at(self, line: u64, cause: &str) {
-        let complaint = format!("differently from line {line} of the output on: {cause}");
+        let complaint = format!("does not give the answer on its line {line}: {cause}");
         self.ran.fails(2, &complaint);
         assert_eq!(self.output, self.stored);
         assert_ne!(self.record["version"], 4);
@@ -127,14 +127,33 @@ fn a_job_is_redone_from_a_line_that_lacks_what_is_now_read() {
 }
 
 #[test]
+fn an_empty_part_that_was_passed_over_gets_its_error_line() {
+    let resumed = resume("resume-v3/empty-part", "in");
+    assert_eq!(resumed.ran.code, Some(2));
+    assert_eq!(resumed.record["version"], 4);
+    resumed.assert_redone_from(2);
+}
+
+#[test]
+fn no_answer_is_cut_off_that_would_not_be_given_again() {
+    // A bracket is missing in the second record, which now ends the file.
+    resume("resume-v3/bracket", "in").assert_refused_at(3, "its grid is no longer found");
+}
+
+#[test]
 fn a_job_is_refused_at_an_answer_that_was_wrong() {
     for (fixture, args, line, cause) in [
         ("resume-v1-cut-lines", "in", 2, "its grid is now refused"),
         ("resume-v1-labels", "in", 1, ""),
         ("resume-v2/null-id", "in", 1, ""),
-        ("resume-v2/replaced", "in", 1, "its answer"),
-        ("resume-v3/lfs", "in", 2, "its grid is now refused"),
-        ("resume-v3/arrays", "in", 3, "it answers a grid that is no"),
+        ("resume-v2/replaced", "in", 1, "it is 1, and would now be 5"),
+        (
+            "resume-v3/lfs",
+            "in",
+            2,
+            "its grid is now refused (in/b.csv",
+        ),
+        ("resume-v3/arrays", "in", 3, "its grid is no longer found"),
         (
             "resume-v3/partition",
             "id=42/in",

@@ -2,6 +2,7 @@
 
 mod kept_lines;
 mod line;
+mod old_lines;
 mod output_file;
 mod resume_file;
 
