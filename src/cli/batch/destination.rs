@@ -1,9 +1,12 @@
 //! What the name that is given to `--output` asks for.
 
-use std::{fs, path::Path};
+use std::{fs::File, path::Path};
 
 use super::json_lines;
-use crate::cli::error::{Error, say};
+use crate::{
+    cli::error::{Error, say},
+    formats::parquet::scored::starts_as_parquet,
+};
 
 /// JSON Lines under these names would be taken for something else.
 const REFUSED_TABLES: &[&str] = &["csv", "tsv", "xlsx"];
@@ -69,9 +72,13 @@ impl<'a> Destination<'a> {
     }
 }
 
-/// Earlier releases wrote JSON Lines under any name, and their jobs must resume.
+/// Earlier releases wrote JSON Lines under any name, and their jobs must resume. Their record may
+/// also lie beside a Parquet file that has since taken that name.
 fn holds_a_stored_job(path: &Path) -> bool {
-    json_lines::resume_path(path).exists() && fs::metadata(path).is_ok_and(|file| file.len() > 0)
+    let is_parquet = || File::open(path).and_then(|file| starts_as_parquet(&file));
+    json_lines::resume_path(path).exists()
+        && path.metadata().is_ok_and(|file| file.len() > 0)
+        && !is_parquet().unwrap_or(false)
 }
 
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {

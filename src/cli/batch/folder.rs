@@ -45,8 +45,9 @@ impl<'a> Search<'a> {
         while let Some(entry) = walk.next() {
             let entry = match entry {
                 Ok(entry) => entry,
-                // An editor's lock file is a hidden link to nowhere.
-                Err(error) if self.is_about_an_unwanted_file(&error) => continue,
+                // An editor's lock file is a hidden link to nowhere. Any other such link may stand
+                // for a folder, so --include cannot rule it out.
+                Err(error) if is_about_a_hidden_file(&error) => continue,
                 Err(error) => return Err(unreadable(folder, error)),
             };
             if entry.file_type().is_dir() {
@@ -75,14 +76,6 @@ impl<'a> Search<'a> {
         let matches = |pattern: &Pattern| pattern.matches(&name.to_string_lossy());
         let is_included = self.include.is_empty() || self.include.iter().any(matches);
         is_included && !is_hidden(name) && !is_marker(name)
-    }
-
-    fn is_about_an_unwanted_file(&self, error: &walkdir::Error) -> bool {
-        let Some(path) = error.path().filter(|_| error.depth() > 0) else {
-            return false;
-        };
-        let name = path.file_name().unwrap_or_default();
-        is_hidden(name) || !path.is_dir() && !self.is_wanted(name)
     }
 
     fn should_enter(&self, folder: &DirEntry) -> Result<bool, Error> {
@@ -124,6 +117,11 @@ impl<'a> Search<'a> {
 
 pub fn is_hidden(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
+}
+
+fn is_about_a_hidden_file(error: &walkdir::Error) -> bool {
+    let name = error.path().and_then(Path::file_name);
+    error.depth() > 0 && name.is_some_and(is_hidden)
 }
 
 /// Hadoop's tools keep names that start with `_` for themselves, except partitions like `_day=3`.

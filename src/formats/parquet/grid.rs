@@ -1,5 +1,6 @@
 //! One record of the grid column, as a grid.
 
+use super::Purpose;
 use super::column::Column;
 use super::schema::Lists;
 use crate::formats::error::{BadCell, EmptyGrid, ErrorAtOffset, RaggedGrid, ReadError};
@@ -11,7 +12,7 @@ pub fn from_text(column: &Column, builder: &mut Builder) -> Result<GridBuf, Read
     json::bare_grid(&text, builder).map_err(ErrorAtOffset::unplaced)
 }
 
-pub fn from_lists(column: &Column, lists: Lists) -> Result<GridBuf, ReadError> {
+pub fn from_lists(column: &Column, lists: Lists, purpose: Purpose) -> Result<GridBuf, ReadError> {
     let Column {
         definitions,
         rows,
@@ -34,7 +35,7 @@ pub fn from_lists(column: &Column, lists: Lists) -> Result<GridBuf, ReadError> {
                     found = 0;
                     break;
                 }
-                _ if level < lists.has_cell => format!("row {row} is null"),
+                _ if level < lists.has_cell => return Err(null_row(row, purpose)),
                 _ if level != lists.has_value => bad_cell("the cell is null"),
                 Some((at, why)) if at + 1 == (row - 1) * cols.unwrap_or(0) + col => bad_cell(why),
                 _ => continue,
@@ -53,6 +54,15 @@ pub fn from_lists(column: &Column, lists: Lists) -> Result<GridBuf, ReadError> {
     }
     let grid = GridBuf::from_cells(rows.len(), cols.unwrap_or(0), cells);
     grid.map_err(|error| ReadError::binary(EmptyGrid, error.to_string()))
+}
+
+/// A scored table has the reasons that Python's `solve_table` gives.
+fn null_row(row: usize, purpose: Purpose) -> ReadError {
+    let reason = match purpose {
+        Purpose::Listing => BadCell,
+        Purpose::Scoring => RaggedGrid,
+    };
+    ReadError::binary(reason, format!("row {row} is null"))
 }
 
 fn null() -> ReadError {

@@ -99,7 +99,7 @@ impl Records {
 
     fn entry(&mut self) -> Entry {
         let grid = match self.source.schema.lists {
-            Some(lists) => grid::from_lists(&self.columns[0], lists),
+            Some(lists) => grid::from_lists(&self.columns[0], lists, self.source.purpose),
             None => grid::from_text(&self.columns[0], &mut self.builder),
         };
         let grid = grid.map_err(|error| match self.source.purpose {

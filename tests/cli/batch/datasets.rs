@@ -47,12 +47,15 @@ fn include_chooses_a_folders_files_and_some_file_must_be_left() {
     folder.file("day=1/a.parquet", dataset("polars.parquet"));
     folder.file("stats.csv", "3");
     folder.file("z.json", "[[0]]");
-    symlink("nowhere", folder.path("latest")).unwrap();
     let only_parquet = ["batch", &input, "--include", "*.parquet"];
     assert_eq!(dungeon(&only_parquet).quiet(), ANSWERS);
     let both = run(command(&only_parquet).args(["--include", "?.json"])).quiet();
     assert_eq!(both.lines().count(), 4);
     dungeon(&["batch", &input, "--include", "*.npy"]).fails(2, "matches --include");
+
+    // The folder of a day may be on a disk that is not mounted.
+    symlink("nowhere", folder.path("day=2")).unwrap();
+    dungeon(&only_parquet).fails(2, "day=2");
 }
 
 #[test]

@@ -88,6 +88,7 @@ fn a_table_comes_back_with_its_answers_and_its_errors() {
     };
     let ragged = "row 2 has 1 cell; expected 2, as in row 1";
     assert_eq!(row(0), json!([2, "", null, null]));
+    assert_eq!(row(4), json!([null, null, "RAGGED_GRID", "row 2 is null"]));
     assert_eq!(row(6), json!([null, null, "RAGGED_GRID", ragged]));
     assert_eq!(files(&folder.path("")), ["in.parquet", "out.parquet"]);
 }
@@ -209,6 +210,54 @@ fn a_part_is_redone_if_its_input_or_the_flags_change_and_removed_if_its_input_go
 
     batch_in(&folder, "in -o out/ --resume --route").quiet();
     assert_eq!(column(&folder.path("out/a.parquet"), "moves"), json!([""]));
+}
+
+#[test]
+fn resuming_with_some_of_a_dataset_deletes_none_of_the_rest() {
+    let folder = Folder::new();
+    for name in ["in/a.parquet", "in/b.parquet", "in/day=1/c.parquet"] {
+        folder.file(name, dataset("polars.parquet"));
+    }
+    batch_in(&folder, "in -o out/").quiet();
+    let before = files(&folder.path("out"));
+    for some in ["in/a.parquet", "in/day=1", "in --include a*"] {
+        batch_in(&folder, &format!("{some} -o out/ --resume")).fails(2, "would be deleted");
+        assert_eq!(files(&folder.path("out")), before, "{some}");
+    }
+    batch_in(&folder, "in/a.parquet -o out/ --overwrite").quiet();
+    assert_eq!(files(&folder.path("out")), ["_SUCCESS", "a.parquet"]);
+}
+
+#[test]
+fn resuming_replaces_no_file_of_another_kind() {
+    let folder = Folder::new();
+    folder.file("in", dataset("polars.parquet"));
+    for content in [
+        "{\"index\":0,\"min_health\":7}\n",
+        "PARE, which is encrypted, PARE",
+    ] {
+        let output = folder.file("out.parquet", content);
+        batch_in(&folder, "in -o out.parquet --resume").fails(2, "did not write it");
+        assert_eq!(read(&output), content);
+    }
+}
+
+#[test]
+fn a_record_that_was_left_beside_a_scored_file_is_not_taken_for_its_own() {
+    let folder = Folder::new();
+    folder.file("in", dataset("polars.parquet"));
+    batch_in(&folder, "in -o out.parquet").quiet();
+    batch_in(&folder, "in -o lines").quiet();
+    fs::rename(
+        folder.path("lines.resume"),
+        folder.path("out.parquet.resume"),
+    )
+    .unwrap();
+    batch_in(&folder, "in -o out.parquet --resume").quiet();
+    assert_eq!(
+        column(&folder.path("out.parquet"), "min_health"),
+        json!([5, 18, 11])
+    );
 }
 
 #[test]

@@ -155,8 +155,11 @@ impl Job {
                     note.path == target.in_folder && note.origin == self.parts.origin(table)?;
                 Ok(is_same.then_some(note.errors))
             }
-            Existing::Foreign => Err(refusal(&target.path, "dungeon batch did not write it")),
-            Existing::Nothing | Existing::Unreadable | Existing::Scored(None) => Ok(None),
+            Existing::Foreign => Err(refusal(
+                &target.path,
+                "dungeon batch did not write it as scored Parquet",
+            )),
+            Existing::Nothing | Existing::Damaged | Existing::Scored(None) => Ok(None),
         }
     }
 

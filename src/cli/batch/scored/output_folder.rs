@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeSet, HashMap, HashSet},
     fs::{self, File},
     io,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use walkdir::WalkDir;
@@ -54,6 +54,9 @@ impl<'a> OutputFolder<'a> {
         if root.exists() {
             folder.lock()?;
             folder.stale = folder.find_stale(if_exists)?;
+            if if_exists == IfExists::Resume {
+                folder.check_inputs_have_gone(inputs)?;
+            }
         }
         Ok(folder)
     }
@@ -100,6 +103,33 @@ impl<'a> OutputFolder<'a> {
             }
         }
         Ok(stale)
+    }
+
+    /// Whoever resumes with one file or partition of a dataset does not mean to delete the rest.
+    /// That dataset's folder is one of those above the inputs.
+    fn check_inputs_have_gone(&self, inputs: &[JobInput]) -> Result<(), Error> {
+        let mut folders = BTreeSet::new();
+        for input in inputs {
+            if let Input::File(file) = &input.input {
+                let file = path::absolute(file)?;
+                let place = input.path_in_folder.as_ref();
+                let depth = place.map_or(1, |place| place.components().count());
+                folders.extend(file.ancestors().skip(depth).map(Path::to_owned));
+            }
+        }
+        for scored in &self.stale {
+            let place = scored.strip_prefix(self.root).unwrap_or(scored);
+            let mut sources = folders.iter().map(|folder| folder.join(place));
+            if let Some(source) = sources.find(|source| source.is_file()) {
+                return Err(Error::Usage(format!(
+                    "{} is not among the inputs, so {} would be deleted; give the job the whole \
+                     dataset, or delete that scored file yourself",
+                    source.display(),
+                    scored.display()
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub fn begin(&mut self) -> Result<(), Error> {

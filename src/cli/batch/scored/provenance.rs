@@ -1,6 +1,10 @@
 //! The note in a scored file's footer, which tells `--resume` what the file was made from.
 
-use std::{fs::File, io, path::Path};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +15,7 @@ use crate::{
     },
     formats::{
         ReadError,
-        parquet::scored::{UnscoredTable, note_in},
+        parquet::scored::{MAGIC, UnscoredTable, note_in},
     },
 };
 
@@ -56,10 +60,10 @@ pub enum Existing {
     Nothing,
     /// It has no note if a later release wrote that in a form unknown here.
     Scored(Option<Note>),
-    /// A sound Parquet file from another writer.
+    /// Parquet from another writer, or a file of another kind.
     Foreign,
-    /// A file that is damaged, or is not Parquet.
-    Unreadable,
+    /// What may be left of a scored file.
+    Damaged,
 }
 
 impl Existing {
@@ -69,8 +73,20 @@ impl Existing {
             Ok(Some(note)) => Ok(Self::Scored(serde_json::from_str(&note).ok())),
             Ok(None) => Ok(Self::Foreign),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::Nothing),
-            Err(error) if is_fault(&error) => Ok(Self::Unreadable),
+            Err(error) if is_fault(&error) => Self::without_footer(path),
             Err(error) => Err(cannot("read", path.display())(error)),
+        }
+    }
+
+    fn without_footer(path: &Path) -> io::Result<Self> {
+        let mut start = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start))
+            .map_err(cannot("read", path.display()))?;
+        if MAGIC.starts_with(&start) {
+            Ok(Self::Damaged)
+        } else {
+            Ok(Self::Foreign)
         }
     }
 }

@@ -27,10 +27,11 @@ use parquet::{
 
 use self::added::AddedColumn;
 pub use self::added::Score;
+pub use super::footer::MAGIC;
 use super::{
     ParquetFile, Purpose,
     error::{guarded, unwrapped},
-    footer::{self, MAGIC},
+    footer,
 };
 use crate::formats::{
     Columns, ReadError, Stamp,
