@@ -63,20 +63,24 @@ pub fn check_text(text: &[u8]) -> Result<(), ReadError> {
         "{} declares {layout}, a layout that is not read",
         quote(line)
     );
-    let error = ErrorAtOffset::malformed(at, message).hint("save the full matrix as CSV");
+    let error =
+        ErrorAtOffset::malformed(at, message).hint("save the full matrix as CSV, row by row");
     Err(error.placed(Place::START, text))
 }
 
-/// The headers of Matrix Market and of Octave. Octave's plain `matrix` is written row by row.
+/// The headers of Matrix Market and of Octave, and a note on the order of the cells. Octave's plain
+/// `matrix` is written row by row.
 fn declared_layout(line: &[u8]) -> Option<&'static str> {
     let line = line.trim_ascii().to_ascii_lowercase();
     let has = |word: &str| memmem::find(&line, word.as_bytes()).is_some();
     let is_market = line.starts_with(b"%") && has("%matrixmarket");
     let is_octave_type =
         line.starts_with(b"# type: ") && (has(" matrix") || line.ends_with(b"range"));
+    // A line with a list may be a record, whose other fields are ignored.
+    let is_by_column = (has("column-major") || has("column major")) && !has("[") && !has("{");
     if is_market && has("coordinate") || is_octave_type && has("sparse") {
         Some("sparse entries")
-    } else if is_market || line.starts_with(b"# ndims: ") {
+    } else if is_market || is_by_column || line.starts_with(b"# ndims: ") {
         Some("cells in column order")
     } else if is_octave_type && ["diagonal", "permutation", "range"].into_iter().any(has) {
         Some("a matrix in short form")

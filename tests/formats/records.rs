@@ -16,6 +16,7 @@ fn a_table_is_read_however_it_was_saved() {
         "| id | grid |\n|---|---|\n| a | [[-1,-2]] |\n| b | `[[-3],[-4]]` |",
         " id | grid\n----+----\n a | {{-1,-2}}\n b | {{-3},{-4}}\n(2 rows)",
         "note,id,grid\n\"x\ny\",a,\"[\n [-1,-2]\n]\"\n,b,\"[[\"\"-3\"\"],[\"\"-4\"\"]]\"",
+        "id,notes; misc,grid\na,column-major,\"[[-1,-2]]\"\nb,,\"[[-3],[-4]]\"",
         "grid,id\n[[-1, -2]],a\n[[-3], [-4]],b\n",
         "\u{FEFF}ID, Grid\r\na, \"[[-1,-2]]\"\r\n\r\nb , \"[[-3],\r\n[-4]]\"\r\n,\r\n",
         "sep=;\nMy levels;;\n\n\"id\";\"dungeon\";note\n\"a\";[[-1,-2]];\"x\n\"\"y\"\"\"\nb;{{-3},{-4}}\n",
@@ -59,6 +60,14 @@ fn a_bad_quote_ends_the_file() {
         let found: Vec<_> = entries.map(|it| (it.grid.is_ok(), it.ends_input)).collect();
         assert_eq!(found, [(true, false), (false, true)], "{text}");
     }
+}
+
+#[test]
+fn stray_quotes_before_the_grids_do_not_join_two_records() {
+    assert_refused(&[(
+        "id\tgrid\n\"a\t[[-1]]\nb\"\t[[-2]]\n",
+        "AMBIGUOUS_INPUT 2:1 this quoted text runs over",
+    )]);
 }
 
 #[test]

@@ -176,6 +176,7 @@ fn a_damaged_row_is_never_dropped_as_a_header_or_rule() {
             "RAGGED_GRID 2:1 row 2 has 3 cells; expected 2",
         ),
         ("a,b\n1,2\nc,d\n3,4", "BAD_CELL 3:1"),
+        ("-7\n-3\nA,B\n5,2\n-3,-4", "3:1"),
     ]);
 }
 
@@ -370,6 +371,16 @@ fn a_column_that_counts_is_an_index_or_a_doubt() {
 }
 
 #[test]
+fn the_index_option_is_not_ignored_under_a_size_line() {
+    let options = Options {
+        index_column: Some(true),
+        ..Options::default()
+    };
+    let found = answers(reader("2 3\n1 -4 6\n2 3 -9", options));
+    assert_starts(&found, &["- AMBIGUOUS_INPUT 1:1 this size line counts"]);
+}
+
+#[test]
 fn size_lines_and_sums_are_not_taken_for_cells() {
     assert_read(GRID, &["2 3\n-1\n4\n-6\n2\n-3\n-2"]);
     assert_read(&[&[1, 2, 3], &[4, 5, 9]], &["a,b,c\n1,2,3\n4,5,9"]);
@@ -411,6 +422,7 @@ fn remarks_under_the_rows_and_labels_with_numbers_are_left_out() {
         ("5\n6\n\nseven", "BAD_CELL 4:1"),
         ("5 6\n7 8\nand the last is 1 2", "BAD_CELL 3:1"),
         ("5 6\n7 8\n\nand 5 more rows", "BAD_CELL 4:1"),
+        ("5,6\n7,8\n\n... and 5 more", "BAD_CELL 4:1"),
         ("5,6\n7,8\n\nNext level:\n1\n2", "AMBIGUOUS_INPUT 4:1"),
         ("|5|6|\n|7|8|\n\nThen comes 1 more\n|1|2|", "4:1"),
     ]);
@@ -475,6 +487,8 @@ fn a_declared_layout_other_than_rows_is_refused() {
             "%%MatrixMarket matrix coordinate integer general\n2 2 1\n1 1 5",
             "sparse entries",
         ),
+        ("# column-major\n2 2\n-1\n2\n4\n-3", "column order"),
+        ("Cells in Column Major order\n-1,2\n4,-3", "column order"),
     ]);
 }
 

@@ -127,7 +127,8 @@ impl Values {
                         .placed(opened, &[])
                         .into());
                 }
-                (Position::AfterItem(opened), Some(b']')) => {
+                // A list that was written in Python may have a comma after its last grid.
+                (Position::AfterItem(opened) | Position::BeforeItem(opened), Some(b']')) => {
                     self.is_spread |= self.buffer.place.line > opened.line;
                     self.position = Position::Start;
                     self.buffer.consume(1);
@@ -138,7 +139,7 @@ impl Values {
                     self.buffer.consume(1);
                 }
                 (Position::AfterItem(_), _) => return Err(self.unexpected("`,` or `]`")),
-                (Position::BeforeItem(_), Some(b',' | b']' | b'}')) => {
+                (Position::BeforeItem(_), Some(b',' | b'}')) => {
                     return Err(self.unexpected("a grid or an object"));
                 }
                 (Position::BeforeItem(opened), _) => {

@@ -62,7 +62,13 @@ impl<'a> Object<'a> {
             (None, Some(data)) if columns.grid.is_none() => self.split_table(parser, data),
             (None, _) => {
                 self.lacks_key = true;
-                Err(about_keys(Role::Grid, false))
+                let error = about_keys(Role::Grid, false);
+                let keys = keys(parser.text);
+                let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+                if keys.is_empty() || !is_numbering(&keys) {
+                    return Err(error);
+                }
+                Err(error.hint("if these are a grid's columns in pandas, write orient=\"split\""))
             }
         }
     }
@@ -101,13 +107,13 @@ impl<'a> Object<'a> {
     /// A label such as `Total` or `id` may stand over something other than cells, so only plain
     /// numbering is accepted.
     fn split_table(&self, parser: &mut Parser<'a, '_>, data: usize) -> Parsed<GridBuf> {
-        let is_numbering = |labels: &&RawValue| {
+        let is_plain = |labels: &&RawValue| {
             let labels: Vec<&RawValue> = serde_json::from_str(labels.get()).unwrap_or_default();
             let labels: Vec<_> = labels.iter().map(|it| it.get().trim_matches('"')).collect();
-            pasted::is_series(&labels) || labels.iter().all(|label| label.parse::<i64>().is_ok())
+            is_numbering(&labels)
         };
         let mut labels = self.columns.into_iter().chain(self.index);
-        if let Some(odd) = labels.find(|labels| !is_numbering(labels)) {
+        if let Some(odd) = labels.find(|labels| !is_plain(labels)) {
             let message = format!("the labels {} may name more than cells", quote(odd.get()));
             let advice = "pass --grid-column data if they do not";
             return Err(ErrorAtOffset::ambiguous(data, message, advice));
@@ -117,6 +123,10 @@ impl<'a> Object<'a> {
         parser.at = end;
         grid
     }
+}
+
+fn is_numbering(labels: &[&str]) -> bool {
+    pasted::is_series(labels) || labels.iter().all(|label| label.parse::<i64>().is_ok())
 }
 
 fn is_id(value: &RawValue) -> bool {

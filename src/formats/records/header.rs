@@ -46,7 +46,7 @@ impl Candidates {
         }
         let end = start + line.len();
         let line = shortened(line);
-        let separator = csv::separator(line).unwrap_or(b',');
+        let separator = separator(line, columns);
         let names: Vec<_> = csv::fields(line, separator)
             .map(|field| field.text(line).trim().to_owned())
             .collect();
@@ -153,6 +153,20 @@ impl Candidates {
             }
         })
     }
+}
+
+/// The separator that sets a column of grids apart, since a name such as `notes; misc` may hold
+/// another. Without one, it is the first that the line holds.
+fn separator(line: &[u8], columns: &Columns) -> u8 {
+    let sets_grid_apart = |&separator: &u8| {
+        let is_grid = |field: Field| columns.rank(Role::Grid, &field.text(line)).is_some();
+        line.contains(&separator) && csv::fields(line, separator).any(is_grid)
+    };
+    SEPARATORS
+        .into_iter()
+        .find(sets_grid_apart)
+        .or_else(|| csv::separator(line))
+        .unwrap_or(b',')
 }
 
 fn shortened(line: &[u8]) -> &[u8] {

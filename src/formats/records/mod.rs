@@ -92,7 +92,7 @@ impl Records {
             if column == self.header.grid {
                 field = self.whole_list(field)?;
                 record.grid = field.inner.clone();
-            } else if self.hides_record(&field) {
+            } else if self.hides_record(&field, column) {
                 let message = "this quoted text runs over a line that looks like a record";
                 let advice = "close its quote, or write the quote as \"\" inside quotes";
                 return Err(self.refusal(ErrorAtOffset::ambiguous(start, message, advice)));
@@ -163,17 +163,20 @@ impl Records {
     }
 
     /// Two stray quotes can pair up by chance, and the records between them would vanish.
-    fn hides_record(&self, field: &Field) -> bool {
+    fn hides_record(&self, field: &Field, column: usize) -> bool {
         let text = &self.buffer.held()[field.inner.clone()];
-        let is_record = |line: &[u8]| {
+        if !field.is_quoted || !text.contains(&b'\n') || header::opens_list(text) {
+            return false;
+        }
+        // The first line starts at this field's column, and the others at the first column.
+        let starts = iter::once(column).chain(iter::repeat(0));
+        let is_record = |(line, start): (&[u8], usize)| {
             let mut fields = line.split(|&byte| byte == self.header.separator);
-            fields
-                .nth(self.header.grid)
-                .is_some_and(pasted::starts_literal)
+            let place = self.header.grid.checked_sub(start);
+            let grid = place.and_then(|at| fields.nth(at));
+            grid.is_some_and(pasted::starts_literal)
         };
-        field.is_quoted
-            && text.split(|&byte| byte == b'\n').skip(1).any(is_record)
-            && !header::opens_list(text)
+        text.split(|&byte| byte == b'\n').zip(starts).any(is_record)
     }
 
     fn is_separator(&self, at: usize) -> bool {

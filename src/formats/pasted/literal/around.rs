@@ -3,6 +3,7 @@
 //! A declaration may stand before it, and a line may give a name to one number, as `n = 3` and
 //! `Output: 3` do. Anything else is prose, which only `solve` and `--format literal` pass over.
 //! Prose holds no call, subscript or assignment, since code is not run and might change the grid.
+//! A comparison changes nothing, so the constraints of a problem statement are prose.
 
 use std::collections::HashSet;
 use std::mem;
@@ -215,7 +216,8 @@ impl<'a> Around<'a> {
         let Some(first) = tokens.first() else {
             return Ok(());
         };
-        if let Some(at) = (0..tokens.len()).find(|&at| self.is_code(tokens, at)) {
+        let code = (0..tokens.len()).find(|&at| self.is_code(tokens, at));
+        if let Some(at) = code.filter(|_| !is_constraint(tokens)) {
             return Err(self.code(tokens[at.saturating_sub(1)].text));
         } else if self.is_forced() {
             return Ok(());
@@ -304,6 +306,26 @@ impl<'a> Around<'a> {
     fn offset(&self, part: &str) -> usize {
         part.as_ptr().addr() - self.text.as_ptr().addr()
     }
+}
+
+/// Whether a line only compares, as `-1000 <= dungeon[i][j] <= 1000` does.
+fn is_constraint(mut tokens: &[Token<'_>]) -> bool {
+    let mut compares = false;
+    while let [first, rest @ ..] = tokens {
+        tokens = match (first.text, rest) {
+            ("[", [index, close, after @ ..]) if index.kind == Kind::Word && close.text == "]" => {
+                after
+            }
+            ("==" | "<=" | ">=" | "≤" | "≥", _) => {
+                compares = true;
+                rest
+            }
+            ("," | "." | ":" | "`" | "*" | "-" | "•" | "^", _) => rest,
+            _ if first.kind == Kind::Mark => return false,
+            _ => rest,
+        };
+    }
+    compares
 }
 
 /// Whether prose holds another list, or a row of a table.

@@ -168,7 +168,7 @@ impl<'a> Parser<'a> {
                 .unwrap_or(dtype);
             if !matches!(
                 name.trim_end_matches(char::is_numeric),
-                "int" | "uint" | "long" | "float"
+                "int" | "uint" | "long" | "float" | "object"
             ) {
                 return Err(self.expected("a type of number"));
             }

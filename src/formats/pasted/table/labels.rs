@@ -5,7 +5,7 @@ use super::contest;
 use super::layout::{Table, ends_in_colon};
 use super::lines::{Line, SAMPLE_LINES};
 use super::words::{
-    Tally, counts_from, is_coordinates, is_count, is_index_name, is_label, is_series,
+    Tally, counts_from, is_coordinates, is_count, is_index_name, is_label, is_numbering, is_series,
 };
 use crate::formats::error::{ErrorAtOffset, Parsed, RaggedGrid, quote};
 use crate::formats::number::is_number;
@@ -27,7 +27,7 @@ enum Edge {
 }
 
 pub struct Header<'a> {
-    /// The place of its line.
+    /// The place of its last line.
     pub at: usize,
     /// One for each field of a row.
     pub names: Vec<&'a str>,
@@ -49,7 +49,7 @@ impl<'a> Table<'a> {
         let is_quoted = is_set_off(&|field| self.sheet.is_quoted(field));
         let is_listed =
             is_set_off(&|field| field.contains('.')) && first.iter().all(|it| it.ends_with('.'));
-        let is_numbered = first.len() > 2 && counts_from(first).is_some_and(|start| start <= 1);
+        let is_numbered = first.len() > 2 && is_numbering(first);
         if is_series(first) || (is_quoted || is_listed) && is_count(first) {
             Edge::Labels
         } else if is_quoted || is_numbered && !second.is_empty() && counts_from(second).is_none() {
@@ -64,7 +64,16 @@ impl<'a> Table<'a> {
     pub fn plain_header(&self, lines: &[Line<'a>]) -> Parsed<Option<Header<'a>>> {
         for (at, line) in lines.iter().enumerate().take(SAMPLE_LINES) {
             let mut header = self.header_at(lines, at);
-            if let Some(corners) = self.plain_corners(&header, line, &lines[at + 1..]) {
+            // pandas prints the name of an index on a line of its own, under the header.
+            if let [name, _, ..] = &lines[at + 1..]
+                && self.is_spaced()
+                && header.is_short
+                && name.width == 1
+                && is_label(name.text.trim())
+            {
+                header.at += 1;
+            }
+            if let Some(corners) = self.plain_corners(&header, line, &lines[header.at + 1..]) {
                 header.corners = corners;
                 return self.checked(header, lines).map(Some);
             } else if Tally::of(line.text).is_row_of_numbers() {
@@ -108,8 +117,7 @@ impl<'a> Table<'a> {
                 indent(line) > indent(&rows[0]) && (indent(line) > 1 || numbers[0] == "0");
             let index = self.column(rows, 0);
             let is_indexed = is_count(&index) || names[0].is_empty() && are_labels(&index);
-            let is_numbered =
-                numbers.len() > 1 && counts_from(numbers).is_some_and(|start| start <= 1);
+            let is_numbered = numbers.len() > 1 && is_numbering(numbers);
             let is_quoted =
                 numbers.iter().all(|name| self.sheet.is_quoted(name)) && edge == Edge::Doubt;
             match names[0] {
@@ -133,9 +141,7 @@ impl<'a> Table<'a> {
                 false
             } else if self.is_spaced() {
                 // Any title has spaces in it, so here a header must fit the rows and touch them.
-                let is_over_index =
-                    || line.text.starts_with([' ', '"']) || is_count(&self.column(rows, 0));
-                let fits = count == self.width || count > 1 && header.is_short && is_over_index();
+                let fits = count == self.width || header.is_short && self.is_over_index(line, rows);
                 fits && at + 1 == start && !rows[0].after_blank
             } else {
                 count == self.width || line.width > 1 && count + 1 >= self.width
@@ -150,6 +156,16 @@ impl<'a> Table<'a> {
             return Err(self.two_headers(&rows[0]));
         }
         self.checked(self.header_at(lines, at), lines).map(Some)
+    }
+
+    /// Whether words that are one fewer than the columns may leave the first of them unnamed.
+    fn is_over_index(&self, line: &Line<'a>, rows: &[Line<'a>]) -> bool {
+        let index = self.column(rows, 0);
+        if line.width > 1 {
+            return line.text.starts_with([' ', '"']) || is_count(&index);
+        }
+        // One word is a title, unless it stands aside as in a print of one column.
+        line.text.starts_with(' ') && is_label(line.text.trim()) && counts_from(&index).is_some()
     }
 
     /// The header, if it is the line at `start`, which may also be a row.
@@ -198,9 +214,7 @@ impl<'a> Table<'a> {
             Some(1) => names.len() > 1 && is_ruled_off,
             _ => false,
         };
-        let is_beside_corner = names.len() > 2
-            && is_label(names[0])
-            && counts_from(&names[1..]).is_some_and(|start| start <= 1);
+        let is_beside_corner = names.len() > 2 && is_label(names[0]) && is_numbering(&names[1..]);
         if is_short_count || is_beside_corner || self.edge(&names, &below) != Edge::Cells {
             Edge::Doubt
         } else {
@@ -229,11 +243,11 @@ impl<'a> Table<'a> {
             names.insert(0, &line.text[..0]);
         }
         // A word before numbers is a corner, but `Level 12` is only a title.
-        let is_numbering = |rest: &[&str]| {
+        let are_numbers = |rest: &[&str]| {
             (rest.len() > 1 || is_count(rest)) && rest.iter().all(|name| is_number(name))
         };
         let corners = match &names[..] {
-            [corner, rest @ ..] if is_label(corner) && is_numbering(rest) => 1,
+            [corner, rest @ ..] if is_label(corner) && are_numbers(rest) => 1,
             _ => names.iter().take_while(|name| is_index_name(name)).count(),
         };
         Header {
@@ -280,9 +294,10 @@ impl<'a> Table<'a> {
             let is_numbered = numbers.len() > 1 && is_count(numbers);
             for at in 0..corners {
                 let column = self.column(rows, at);
-                let is_index = match header.is_short && at == 0 {
-                    true => is_count(&column) || column.iter().all(|it| self.sheet.is_quoted(it)),
-                    false => is_index_name(header.names[at]) || is_numbered,
+                let is_index = if header.is_short && at == 0 {
+                    self.is_unnamed_index(&column)
+                } else {
+                    is_index_name(header.names[at]) || is_numbered
                 };
                 if !(column.is_empty() || is_index || is_series(&column) || are_labels(&column)) {
                     return doubt(&column);
@@ -308,6 +323,13 @@ impl<'a> Table<'a> {
             Edge::Doubt => doubt(&first),
             Edge::Cells => Ok(0),
         }
+    }
+
+    /// One label is too few to count, so those that R gives to a first row are listed.
+    fn is_unnamed_index(&self, column: &[&str]) -> bool {
+        is_count(column)
+            || matches!(column, ["1" | "[1,]"])
+            || column.iter().all(|label| self.sheet.is_quoted(label))
     }
 
     fn other_table(&self, line: &Line<'a>) -> ErrorAtOffset {

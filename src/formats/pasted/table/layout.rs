@@ -6,7 +6,7 @@ use super::lines::{Line, SAMPLE_LINES, Sheet};
 use super::words::{Tally, is_label};
 use crate::formats::Options;
 use crate::formats::error::Parsed;
-use crate::formats::number::is_number;
+use crate::formats::number::{is_ellipsis, is_number};
 
 /// A sheet, and the shape of its rows.
 pub struct Table<'a> {
@@ -86,10 +86,11 @@ impl<'a> Table<'a> {
             let line = &lines[at];
             let is_answer = line.width == 1 && self.width > 1 && ends_in_colon(&lines[at - 1]);
             let tally = Tally::of(line.text);
-            // `only showing top 20 rows` says that the grid is not all there.
-            let counts_rows = tally.numbers > 0 && line.text.contains(" row");
+            // `only showing top 20 rows` and `... and 5 more` say that the grid is not all there.
+            let is_cut_short = tally.numbers > 0 && line.text.contains(" row")
+                || is_ellipsis(line.text.trim_start().as_bytes());
             let is_words =
-                tally.words > 0 && !counts_rows && (line.width != self.width || is_sentence(line));
+                tally.words > 0 && !is_cut_short && (line.width != self.width || is_sentence(line));
             is_answer || is_words && !self.may_hold_cells(line, line.after_blank)
         };
         let remarks = (1..lines.len())
@@ -159,12 +160,10 @@ impl<'a> Table<'a> {
     pub fn check_walls(&self, cols: usize) -> Parsed<()> {
         let is_row = |comment: &&'a str| {
             let fields = self.sheet.fields(comment);
-            let has_loss = fields
-                .iter()
-                .any(|field| field.starts_with('-') && is_number(field));
+            let tally = Tally::of(comment);
             fields.len() == cols
                 && fields[0].bytes().all(|byte| byte == b'#')
-                && (has_loss || Tally::of(comment).words == 0)
+                && (tally.losses > 0 || tally.words == 0)
         };
         match self.sheet.hash_comments().find(is_row) {
             Some(comment) => {

@@ -39,7 +39,7 @@ pub fn read(text: &str, options: &Options) -> Parsed<Vec<Found>> {
     let is_even = rows.iter().all(|row| row.width == rows[0].width) && !rows[0].text.contains('x');
     if may_have_header && !is_even {
         match contest::cases(sheet, rows) {
-            Ok(cases) => return Ok(sized_grids(&table, &cases)),
+            Ok(cases) => return sized_grids(&table, &cases),
             Err(Some(misfit)) if options.header_row.is_none() && rows[0].width != rows[1].width => {
                 if rows[0].width == 1 && rows[1..].iter().all(|row| row.width == table.width) {
                     return Err(misfit.hint("if the first line is a title, pass --header-row"));
@@ -57,7 +57,7 @@ pub fn read(text: &str, options: &Options) -> Parsed<Vec<Found>> {
         && let Ok(cases) = contest::cases(sheet, rows)
     {
         if options.header_row == Some(true) {
-            return Ok(sized_grids(&table, &cases));
+            return sized_grids(&table, &cases);
         }
         // Contests seldom use commas, so `1,2` above one row is a row.
         if matches!(sheet.separator, b' ' | b'\t') || cases.iter().any(|case| case.rows > 1) {
@@ -132,7 +132,13 @@ fn grid<'a>(
     Ok(vec![(start, cells.finish(start))])
 }
 
-fn sized_grids<'a>(table: &Table<'a>, cases: &[Case<'a>]) -> Vec<Found> {
+fn sized_grids<'a>(table: &Table<'a>, cases: &[Case<'a>]) -> Parsed<Vec<Found>> {
+    if table.index_column == Some(true) {
+        let message = "this size line counts the first column among the cells";
+        let advice = "remove it, or leave out --index-column";
+        let size_line = cases[0].size_line.text;
+        return Err(table.sheet.ambiguous(size_line, message, advice));
+    }
     let read = |case: &Case<'a>| {
         let at = table.sheet.offset(case.size_line.text);
         let grid = rows::read(table.sheet, case.lines, table.margin).and_then(|mut cells| {
@@ -142,7 +148,7 @@ fn sized_grids<'a>(table: &Table<'a>, cases: &[Case<'a>]) -> Vec<Found> {
         });
         (at, grid)
     };
-    cases.iter().map(read).collect()
+    Ok(cases.iter().map(read).collect())
 }
 
 fn no_rows(sheet: Sheet<'_>) -> ErrorAtOffset {

@@ -45,6 +45,11 @@ pub fn counts_from(fields: &[&str]) -> Option<u32> {
     counts.then_some(first)
 }
 
+/// Whether fields count from 0 or from 1, as programs number rows and columns.
+pub fn is_numbering(fields: &[&str]) -> bool {
+    counts_from(fields).is_some_and(|first| first <= 1)
+}
+
 /// Whether fields number some rows or columns: from 0, or from anywhere if there are several.
 pub fn is_count(fields: &[&str]) -> bool {
     counts_from(fields).is_some_and(|first| first == 0 || fields.len() > 1)
@@ -109,6 +114,8 @@ fn follows(name: &str, next: &str) -> bool {
 #[derive(Default)]
 pub struct Tally {
     pub numbers: usize,
+    /// The numbers that are negative.
+    pub losses: usize,
     /// The most numbers in a row.
     pub run: usize,
     /// Labels of two letters or more. A single letter may be a mark for a wall.
@@ -126,6 +133,7 @@ impl Tally {
         for piece in pieces.take(256) {
             run = if number::is_number(piece) { run + 1 } else { 0 };
             tally.numbers += usize::from(run > 0);
+            tally.losses += usize::from(run > 0 && piece.starts_with('-'));
             tally.run = tally.run.max(run);
             let mut letters = piece.split(|c: char| !c.is_alphabetic());
             tally.words += usize::from(is_label(piece) && letters.any(|it| it.chars().count() > 1));
@@ -138,8 +146,9 @@ impl Tally {
         (2 * self.run).saturating_sub(usize::from(self.words > 0))
     }
 
+    /// One number alone may be a title, such as a year, but not if it is negative.
     pub fn is_row_of_numbers(&self) -> bool {
-        self.run > 1 && self.numbers > self.words
+        self.run > 1 && self.numbers > self.words || self.losses > 0 && self.words == 0
     }
 }
 
