@@ -241,7 +241,7 @@ where
     }
 
     fn solve_thin(&self, grid: Grid<'_>) -> i64 {
-        specialise!(self.0, grid, SIZE => thin::solve::<S, SIZE>(self.0, grid))
+        specialise!(self.0, grid, SIZE => thin::solve::<S, V32, SIZE>(self.0, grid))
     }
 
     fn solve_stack(&self, stack: Stack<'_>, solve_one: &dyn Fn(Grid<'_>) -> i64) -> Vec<i64> {

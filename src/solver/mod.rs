@@ -24,7 +24,7 @@
 //! | `row.rs` | A [`table`] | No lanes |
 //! | `stack.rs` | A [`Stack`] or `SolveStack` of one shape, without routes, to 64 columns | A grid |
 //! | `mixed.rs` | Many small 8-bit or 16-bit grids in a `SolveBatch` or a `SolveStack` | A grid |
-//! | `thin.rs` | A whole grid with a side of 4 or less, without a route | The grid |
+//! | `thin.rs` | A whole grid with a side of 4 or less, without a route | A segment |
 //! | `wavefront.rs` | All else: a usual `Solve`, a [`route()`], a [`Sweep`], `SolveLarge` | A row |
 //!
 //! `lanes.rs` says why they are exact, and `kernel.rs` chooses their instruction set.

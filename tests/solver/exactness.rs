@@ -158,8 +158,9 @@ fn narrow_cells_outgrow_32_bit_lanes_on_long_grids() {
     }
 }
 
+/// Lanes share a thin grid in stretches of 256, 512 or 1024 rooms.
 #[test]
-fn long_thin_grids() {
+fn thin_grids_around_every_stretch() {
     let rng = &mut Rng::with_seed(12);
     for length in [255, 256, 257, 512, 513, 1024, 1025, 2048, 2100] {
         // The most that stays in 32-bit lanes, and cells whose sum passes `i32::MAX`.
