@@ -53,6 +53,7 @@ async fn main() {
     over_the_plain_server(&rivals, &word).await;
     over_the_floor(&rivals, &word).await;
     over_a_bare_batch(&rivals, &word).await;
+    over_a_square(&rivals, &word).await;
     drop(rivals);
     if "growth".contains(&word) {
         growth(&cores).await;
@@ -157,6 +158,9 @@ async fn over_the_plain_server(rivals: &Rivals, word: &str) {
         ),
         ("Batch, 32 x 32, packed", Work::batch(32, 32), 12.0),
         ("Batch, 3 x 3, packed", Work::batch(3, 3), 1.5),
+        ("Batch, 32 x 32, rows", Work::batch(32, 32).in_rows(), 6.0),
+        ("Batch, 12 x 12, rows", Work::batch(12, 12).in_rows(), 3.5),
+        ("Batch, 3 x 3, rows", Work::batch(3, 3).in_rows(), 1.5),
     ];
     for (name, work, target) in rivals.table(word, columns, rows) {
         let plain = (&rivals.plain, Traffic::new(work.in_rows()));
@@ -226,9 +230,27 @@ async fn over_a_bare_batch(rivals: &Rivals, word: &str) {
     for (name, work, target) in rivals.table(word, columns, rows) {
         let bare = (
             &rivals.product,
-            Traffic::new(Work::batch(work.sides.0, work.sides.1)),
+            Traffic::new(Work {
+                call: Call::Batch,
+                with_route: false,
+                with_table: false,
+                ..work
+            }),
         );
         print_cost(name, rivals.race(work, vec![bare]).await, target);
+    }
+}
+
+/// Against 200 x 200, which has as many cells.
+async fn over_a_square(rivals: &Rivals, word: &str) {
+    let columns = "Product, µs | Square, µs | Cost over square | At most";
+    let rows = vec![
+        ("Thin, 2 x 20,000", Work::batch_of(2, 20_000), 1.5),
+        ("Thin, 20,000 x 2", Work::batch_of(20_000, 2), 1.5),
+    ];
+    for (name, work, target) in rivals.table(word, columns, rows) {
+        let square = (&rivals.product, Traffic::new(Work::batch(200, 200)));
+        print_cost(name, rivals.race(work, vec![square]).await, target);
     }
 }
 

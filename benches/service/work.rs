@@ -19,8 +19,9 @@ pub enum Call {
 #[derive(Clone, Copy)]
 pub struct Work {
     pub call: Call,
-    /// The least and the most that a height or a width may be.
-    pub sides: (usize, usize),
+    /// The least and the most rows that a grid may have, and the same for columns.
+    pub heights: (usize, usize),
+    pub widths: (usize, usize),
     /// Whether cells are packed in 16 bits, or sent as `rows`.
     pub packed: bool,
     pub with_route: bool,
@@ -29,13 +30,20 @@ pub struct Work {
 
 impl Work {
     pub fn batch(least: usize, most: usize) -> Self {
-        let sides = (least, most);
         Self {
             call: Call::Batch,
-            sides,
+            heights: (least, most),
+            widths: (least, most),
             packed: true,
             with_route: false,
             with_table: false,
+        }
+    }
+
+    pub fn batch_of(rows: usize, cols: usize) -> Self {
+        Self {
+            widths: (cols, cols),
+            ..Self::batch(rows, rows)
         }
     }
 
@@ -90,7 +98,7 @@ impl Work {
     }
 
     fn cells_a_grid(self) -> usize {
-        self.sides.0.midpoint(self.sides.1).pow(2)
+        self.heights.0.midpoint(self.heights.1) * self.widths.0.midpoint(self.widths.1)
     }
 
     fn grids_a_message(self) -> usize {
@@ -101,7 +109,8 @@ impl Work {
     }
 
     fn grid(self, rng: &mut Rng) -> Vec<Vec<i32>> {
-        let [rows, cols] = [(); 2].map(|()| rng.usize(self.sides.0..=self.sides.1));
+        let rows = rng.usize(self.heights.0..=self.heights.1);
+        let cols = rng.usize(self.widths.0..=self.widths.1);
         (0..rows)
             .map(|_| (0..cols).map(|_| rng.i32(-1000..=1000)).collect())
             .collect()

@@ -9,7 +9,10 @@ mod row;
 mod stack;
 
 use self::fields::{Fields, Value};
-pub use self::stack::{StackPlan, StackRequest};
+pub use self::{
+    row::SLACK,
+    stack::{StackPlan, StackRequest},
+};
 use super::{Error, Limit, Limits, packed};
 use crate::{
     reason::Reason,
@@ -59,14 +62,18 @@ impl<'a> Item<'a> {
 
     #[inline(always)]
     fn merge_grid(&mut self, encoded: &'a [u8]) -> Result<(), Error> {
+        let mut has_rows = false;
         let mut fields = Fields::of("Grid", encoded);
         while let Some(field) = fields.next()? {
             match field {
-                (1, Value::Bytes(row)) => self.rows.add(row::count(row)?),
+                (1, Value::Bytes(_)) => has_rows = true,
                 (2, Value::Bytes(packed)) => self.packed.get_or_insert_default().merge(packed)?,
                 (1..=2, _) => return Err(fields.wrong_type()),
                 _ => {}
             }
+        }
+        if has_rows {
+            self.rows = self.rows.with_those_of(encoded)?;
         }
         Ok(())
     }
@@ -158,36 +165,38 @@ impl<'a> Problem<'a> {
             Form::Packed(grid) => return Ok(grid),
             Form::Rows(item, cell_type) => (item, cell_type),
         };
-        if scratch.len() < self.scratch_bytes() {
-            *scratch = vec![0; self.scratch_bytes()];
+        if scratch.len() < self.scratch_bytes() + SLACK {
+            *scratch = vec![0; self.scratch_bytes() + SLACK];
         }
-        let bytes = &mut scratch[..self.scratch_bytes()];
-        match cell_type {
-            CellType::I16 => unpack_rows::<2>(item, bytes)?,
-            _ => unpack_rows::<4>(item, bytes)?,
-        }
+        unpack_rows(item, cell_type, scratch)?;
+        let bytes = &scratch[..self.scratch_bytes()];
         Ok(Grid::packed(self.rows, self.cols, cell_type, bytes)?)
+    }
+
+    /// Turns rows into packed cells, which take the front of `room`. It needs [`SLACK`] to spare.
+    #[inline]
+    pub fn pack(&mut self, room: &mut &'a mut [u8]) -> Result<(), Error> {
+        if let Form::Rows(item, cell_type) = self.cells {
+            unpack_rows(item, cell_type, room)?;
+            let bytes = room
+                .split_off_mut(..self.scratch_bytes())
+                .ok_or(Error::Panic)?;
+            self.cells = Form::Packed(Grid::packed(self.rows, self.cols, cell_type, bytes)?);
+        }
+        Ok(())
     }
 }
 
-fn unpack_rows<const SIZE: usize>(item: &[u8], bytes: &mut [u8]) -> Result<(), Error> {
-    let (cells, mut filled) = (bytes.as_chunks_mut::<SIZE>().0, 0);
-    each_first_field(item, |grid| {
-        each_first_field(grid, |row| {
-            filled += row::unpack(row, &mut cells[filled..])?;
-            Ok(())
-        })
-    })
-}
-
-fn each_first_field(
-    encoded: &[u8],
-    mut visit: impl FnMut(&[u8]) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let mut fields = Fields::of("Grid", encoded);
+/// An item may give its grid in several parts, whose rows follow each other.
+fn unpack_rows(item: &[u8], cell_type: CellType, room: &mut [u8]) -> Result<(), Error> {
+    let mut filled = 0;
+    let mut fields = Fields::of("BatchItem", item);
     while let Some(field) = fields.next()? {
-        if let (1, Value::Bytes(inner)) = field {
-            visit(inner)?;
+        if let (1, Value::Bytes(grid)) = field {
+            filled += match cell_type {
+                CellType::I16 => row::unpack::<2>(grid, &mut room.as_chunks_mut().0[filled..])?,
+                _ => row::unpack::<4>(grid, &mut room.as_chunks_mut().0[filled..])?,
+            };
         }
     }
     Ok(())
@@ -355,7 +364,7 @@ fn hint_at_64_bits(bytes: u128, cells: u128) -> &'static str {
 }
 
 /// What counting the `rows` form has found.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Rows {
     count: usize,
     cols: usize,
@@ -365,6 +374,16 @@ struct Rows {
 }
 
 impl Rows {
+    fn with_those_of(mut self, grid: &[u8]) -> Result<Self, Error> {
+        row::count(
+            grid,
+            #[inline(always)]
+            |row| self.add(row),
+        )?;
+        Ok(self)
+    }
+
+    #[inline(always)]
     fn add(&mut self, row::Count { cells, wide }: row::Count) {
         self.count += 1;
         self.wide |= wide;

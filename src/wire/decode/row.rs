@@ -1,8 +1,13 @@
-//! The cells of an encoded `Row`: counting them, and unpacking them into a flat buffer.
+//! The rows of an encoded `Grid`: counting their cells, and unpacking them into a flat buffer.
 //!
 //! Cells are zigzag varints, packed into runs or one to a field. A varint's last byte is its only
 //! one below 0x80, so one vector comparison finds the ends of many. Cells from -8192 to 8191 take
 //! one byte or two, and a grid of only those is unpacked a vector at a time, to 16 bits a cell.
+//!
+//! A short row is less than a vector long. So loads reach into the rows beside it, and the bytes that
+//! are not its own are masked off.
+
+use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x32, u16x8};
 
@@ -16,57 +21,116 @@ pub struct Count {
     pub wide: bool,
 }
 
-/// Checks a row's encoding, and counts its cells.
-pub fn count(row: &[u8]) -> Result<Count, Error> {
-    let mut count = Count::default();
-    let mut fields = Fields::of("Row", row);
-    while let Some(field) = fields.next()? {
-        let more = match field {
-            (1, Value::Bytes(run)) => dispatch!(Level::new(), simd => count_run(simd, run))?,
-            (1, Value::Varint(zigzag)) => Count {
-                cells: 1,
-                wide: zigzag >> 14 != 0,
-            },
-            (1, _) => return Err(fields.wrong_type()),
-            _ => continue,
-        };
-        count.cells += more.cells;
-        count.wide |= more.wide;
-    }
-    Ok(count)
+/// Unpacking may write this many bytes past the last cell.
+pub const SLACK: usize = 16;
+
+/// Some of a row's cells.
+enum Cells {
+    One {
+        zigzag: u64,
+    },
+    /// The place of a packed run within the grid.
+    Run(Range<usize>),
 }
 
-/// Writes the cells of a row that [`count`] has passed, and returns how many there were.
-/// `SIZE` is 4, or 2 if no cell is wide.
-pub fn unpack<const SIZE: usize>(row: &[u8], cells: &mut [[u8; SIZE]]) -> Result<usize, Error> {
-    let mut filled = 0;
-    let mut fields = Fields::of("Row", row);
-    while let Some(field) = fields.next()? {
-        match field {
-            (1, Value::Bytes(mut run)) => {
-                if SIZE == 2 && cfg!(target_endian = "little") && run.len() >= 16 {
-                    let room = cells[filled..].as_flattened_mut();
-                    filled += dispatch!(Level::new(), simd => unpack_short(simd, &mut run, room));
-                }
-                let mut varints = Fields::of("Row", run);
-                while varints.bytes_left() > 0 {
-                    cells[filled] = unzigzag(varints.varint()?);
-                    filled += 1;
-                }
+/// Checks the encoding of a grid's rows, and counts the cells of each.
+pub fn count(grid: &[u8], mut found: impl FnMut(Count)) -> Result<(), Error> {
+    dispatch!(Level::new(), simd => {
+        let mut rows = Fields::of("Grid", grid);
+        while let Some(mut row) = Row::next_in(&mut rows, grid)? {
+            let mut count = Count::default();
+            while let Some(cells) = row.next()? {
+                let more = match cells {
+                    Cells::Run(run) => count_run(simd, &grid[..run.end], run.start)?,
+                    Cells::One { zigzag } => Count { cells: 1, wide: zigzag >> 14 != 0 },
+                };
+                count.cells += more.cells;
+                count.wide |= more.wide;
             }
-            (1, Value::Varint(zigzag)) => {
-                cells[filled] = unzigzag(zigzag);
-                filled += 1;
-            }
-            _ => {}
+            found(count);
         }
-    }
-    Ok(filled)
+        Ok(())
+    })
 }
 
+/// Writes the cells of a grid that [`count`] has passed, and returns how many there were.
+/// `SIZE` is 4, or 2 if no cell is wide.
+pub fn unpack<const SIZE: usize>(grid: &[u8], room: &mut [[u8; SIZE]]) -> Result<usize, Error> {
+    dispatch!(Level::new(), simd => {
+        let mut filled = 0;
+        let mut rows = Fields::of("Grid", grid);
+        while let Some(mut row) = Row::next_in(&mut rows, grid)? {
+            while let Some(cells) = row.next()? {
+                match cells {
+                    Cells::Run(run) if SIZE == 2 && cfg!(target_endian = "little") => {
+                        let room = room[filled..].as_flattened_mut();
+                        filled += unpack_short(simd, &grid[run.start..], run.len(), room);
+                    }
+                    Cells::Run(run) => {
+                        let mut varints = Fields::of("Row", &grid[run]);
+                        while varints.bytes_left() > 0 {
+                            room[filled] = unzigzag(varints.varint()?);
+                            filled += 1;
+                        }
+                    }
+                    Cells::One { zigzag } => {
+                        room[filled] = unzigzag(zigzag);
+                        filled += 1;
+                    }
+                }
+            }
+        }
+        Ok(filled)
+    })
+}
+
+struct Row<'a> {
+    fields: Fields<'a>,
+    /// Where in the grid it ends.
+    end: usize,
+}
+
+impl<'a> Row<'a> {
+    /// The next row among the `fields` that are left of `grid`.
+    #[inline(always)]
+    fn next_in(fields: &mut Fields<'a>, grid: &[u8]) -> Result<Option<Self>, Error> {
+        while let Some(field) = fields.next()? {
+            if let (1, Value::Bytes(row)) = field {
+                let end = grid.len() - fields.bytes_left();
+                return Ok(Some(Self {
+                    fields: Fields::of("Row", row),
+                    end,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> Result<Option<Cells>, Error> {
+        while let Some(field) = self.fields.next()? {
+            match field {
+                (1, Value::Bytes(run)) => {
+                    let end = self.end - self.fields.bytes_left();
+                    return Ok(Some(Cells::Run(end - run.len()..end)));
+                }
+                (1, Value::Varint(zigzag)) => return Ok(Some(Cells::One { zigzag })),
+                (1, _) => return Err(self.fields.wrong_type()),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Counts the run that takes up `bytes` from `start` on.
 #[inline(always)]
-fn count_run<S: Simd>(simd: S, run: &[u8]) -> Result<Count, Error> {
-    let (mut cells, mut window, mut any_two, mut any_eight) = (run.len(), 0, 0, 0);
+fn count_run<S: Simd>(simd: S, bytes: &[u8], start: usize) -> Result<Count, Error> {
+    let run = &bytes[start..];
+    let mut cells = run.len();
+    let mut window = 0;
+    let mut any_two = 0;
+    let mut any_eight = 0;
     // Takes one bit for each of 32 bytes, set where a varint goes on, and looks for streaks.
     let mut note = |goes_on: u64| {
         cells -= goes_on.count_ones() as usize;
@@ -80,7 +144,7 @@ fn count_run<S: Simd>(simd: S, run: &[u8]) -> Result<Count, Error> {
     for block in blocks {
         note(u8x32::from_slice(simd, block).simd_ge(0x80).to_bitmask());
     }
-    note(match run.last_chunk::<32>() {
+    note(match bytes.last_chunk::<32>() {
         Some(last) => u8x32::from_slice(simd, last).simd_ge(0x80).to_bitmask() >> (32 - tail.len()),
         None => tail
             .iter()
@@ -100,16 +164,19 @@ fn count_run<S: Simd>(simd: S, run: &[u8]) -> Result<Count, Error> {
     })
 }
 
-/// Takes varints of one or two bytes from `run`, all but the last few, and returns how many.
+/// Unpacks the varints of one or two bytes in the first `length` of `bytes`, and returns how many.
 #[inline(always)]
-fn unpack_short<S: Simd>(simd: S, run: &mut &[u8], cells: &mut [u8]) -> usize {
-    let (mut rest, mut filled, mut starts_first) = (*run, 0, 1);
+fn unpack_short<S: Simd>(simd: S, bytes: &[u8], length: usize, cells: &mut [u8]) -> usize {
+    let mut filled = 0;
+    let mut starts_first = 1;
     let zero = u16x8::splat(simd, 0);
-    // Each turn takes the varints that start in eight bytes. It stores eight cells, for which
-    // there is room, since sixteen bytes start at least eight.
-    while let Some(block) = rest.first_chunk::<16>() {
-        let bytes = u8x16::from_slice(simd, block);
+    // Each turn takes the varints that start in eight bytes. It always stores eight cells, and the
+    // next turn writes over those that were too many.
+    for offset in (0..length).step_by(8) {
+        let bytes = u8x16::from_slice(simd, &first_block(&bytes[offset..]));
         let starts = !bytes.simd_ge(0x80).to_bitmask() << 1 | starts_first;
+        starts_first = starts >> 8 & 1;
+        let starts = starts & ((1 << (length - offset).min(8)) - 1);
         let shuffle = u8x16::from_slice(simd, &PAIRS_AT[usize::from(starts as u8)]);
         let pairs = u16x8::from_bytes(bytes.swizzle_dyn_within_blocks(shuffle));
         let second = (pairs & 0x80).simd_gt(0).select(pairs >> 1 & 0x3f80, zero);
@@ -119,10 +186,18 @@ fn unpack_short<S: Simd>(simd: S, run: &mut &[u8], cells: &mut [u8]) -> usize {
             .to_bytes()
             .store_slice(&mut cells[2 * filled..][..16]);
         filled += (starts as u8).count_ones() as usize;
-        (rest, starts_first) = (&rest[8..], starts >> 8 & 1);
     }
-    *run = &rest[usize::from(starts_first == 0)..];
     filled
+}
+
+/// The first sixteen bytes, padded with zeros if there are fewer.
+#[inline(always)]
+fn first_block(bytes: &[u8]) -> [u8; 16] {
+    bytes.first_chunk().copied().unwrap_or_else(|| {
+        let mut block = [0; 16];
+        block[..bytes.len()].copy_from_slice(bytes);
+        block
+    })
 }
 
 /// For each set of places among eight bytes, the shuffle that lines up the two bytes at each.

@@ -11,15 +11,18 @@ use crate::{
     },
     wire::{
         Error, Limit, Limits, Result,
-        decode::{BatchItems, Item, Problem},
+        decode::{BatchItems, Item, Problem, SLACK},
     },
 };
 
-/// A chunk closes at this many bytes of items: enough to be worth a thread.
+/// A chunk closes at this many bytes of items and unpacked cells: enough to be worth a thread.
 const CHUNK_BYTES: usize = 1 << 20;
 
 /// A chunk also closes when its items hold this much, so that small ones stay unmetered.
 const CHUNK_HELD_BYTES: usize = UNMETERED_BYTES / 2;
+
+/// Grids in `rows` of up to this size are unpacked together, so that they can be solved side by side.
+const SMALL_GRID_BYTES: usize = 8 << 10;
 
 /// Room for an item error's text and metadata.
 const ERROR_BYTES: usize = 1 << 10;
@@ -35,12 +38,34 @@ pub struct Chunk {
     pub reply_bytes: usize,
     /// The moves of all the routes, which may be found before the first is written.
     moves: usize,
+    /// The cells of the small grids that came as `rows`.
+    unpacked_bytes: usize,
 }
 
 impl Chunk {
     /// What the items hold from the start of the job until their results are written.
     pub fn listed_bytes(&self) -> usize {
-        self.items * size_of::<Checked<'_>>() + Presolved::memory(self.items) + self.moves
+        let lists = self.items * size_of::<Checked<'_>>() + Presolved::memory(self.items);
+        lists + self.moves + self.unpacked_bytes
+    }
+
+    /// Counts what an item will need.
+    #[inline(always)]
+    fn add(&mut self, call: &Call, item: &Item<'_>) {
+        self.items += 1;
+        self.reply_bytes += echoed_id(item, &call.limits).len();
+        let Ok(problem) = problem(call, item) else {
+            self.reply_bytes += ERROR_BYTES;
+            return;
+        };
+        self.working_bytes = self.working_bytes.max(solve::working_bytes(&problem));
+        self.reply_bytes += solve::reply_bytes(&problem);
+        if problem.with_route {
+            self.moves += problem.rows + problem.cols;
+        }
+        if is_small(&problem) {
+            self.unpacked_bytes += problem.scratch_bytes();
+        }
     }
 }
 
@@ -53,33 +78,20 @@ pub fn cut_into_chunks(call: &Call, message: &Bytes, first_index: u64) -> Result
         first_index,
         ..Chunk::default()
     };
-    let (mut items, mut count, mut start) = (BatchItems::new(message), 0, 0);
+    let mut items = BatchItems::new(message);
+    let mut count = 0;
+    let mut start = 0;
     while let Some(item) = items.next_item()? {
         count += 1;
         Limit::ItemsPerMessage.check(count, call.limits.max_items_per_message)?;
-        chunk.items += 1;
-        chunk.reply_bytes += echoed_id(&item, &call.limits).len();
-        match problem(call, &item) {
-            Ok(problem) => {
-                chunk.working_bytes = chunk.working_bytes.max(solve::working_bytes(&problem));
-                chunk.reply_bytes += solve::reply_bytes(&problem);
-                chunk.moves += if problem.with_route {
-                    problem.rows + problem.cols
-                } else {
-                    0
-                };
-            }
-            Err(_) => chunk.reply_bytes += ERROR_BYTES,
-        }
+        chunk.add(call, &item);
         let end = message.len() - items.bytes_left();
         // A large message takes a permit anyway, and more items to a chunk fill the lanes better.
-        let held = chunk.reply_bytes
-            + if message.len() <= UNMETERED_BYTES {
-                chunk.listed_bytes()
-            } else {
-                0
-            };
-        if end - start >= CHUNK_BYTES || held >= CHUNK_HELD_BYTES {
+        let mut held = chunk.reply_bytes;
+        if message.len() <= UNMETERED_BYTES {
+            held += chunk.listed_bytes();
+        }
+        if end - start + chunk.unpacked_bytes >= CHUNK_BYTES || held >= CHUNK_HELD_BYTES {
             chunks.push(Chunk {
                 encoded: message.slice(start..end),
                 ..chunk
@@ -100,19 +112,34 @@ pub fn cut_into_chunks(call: &Call, message: &Bytes, first_index: u64) -> Result
     Ok(chunks)
 }
 
-pub fn check_items<'a>(call: &Call, chunk: &'a Chunk) -> Result<Vec<Checked<'a>>> {
-    let (mut items, mut checked) = (
-        BatchItems::new(&chunk.encoded),
-        Vec::with_capacity(chunk.items),
-    );
+/// Small grids that came as `rows` are unpacked into `cells`.
+pub fn check_items<'a>(
+    call: &Call,
+    chunk: &'a Chunk,
+    cells: &'a mut Vec<u8>,
+) -> Result<Vec<Checked<'a>>> {
+    cells.resize(chunk.unpacked_bytes + SLACK, 0);
+    let mut room = &mut cells[..];
+    let mut items = BatchItems::new(&chunk.encoded);
+    let mut checked = Vec::with_capacity(chunk.items);
     while let Some(item) = items.next_item()? {
         let id = echoed_id(&item, &call.limits);
         match problem(call, &item) {
-            Ok(problem) => checked.push((id, Ok(problem))),
+            Ok(mut problem) => {
+                if is_small(&problem) {
+                    problem.pack(&mut room)?;
+                }
+                checked.push((id, Ok(problem)));
+            }
             Err(error) => checked.push((id, Err(Box::new(error)))),
         }
     }
     Ok(checked)
+}
+
+#[inline(always)]
+fn is_small(problem: &Problem<'_>) -> bool {
+    problem.scratch_bytes() <= SMALL_GRID_BYTES
 }
 
 /// Checks an item as `Solve` would, so that one too big for the budget also fails alone.

@@ -63,11 +63,14 @@ fn solve_chunk(
     cancel: &Cancel,
     mut solve: impl FnMut(&Problem<'_>) -> Result<pb::Solution>,
 ) -> Result<Writer> {
-    let checked = check_items(call, chunk)?;
+    let mut unpacked = Vec::new();
+    let checked = check_items(call, chunk, &mut unpacked)?;
     let problems = checked.iter().flat_map(|(_, problem)| problem);
     let mut presolved = Presolved::solve(problems, chunk.items);
 
-    let (mut reply, mut grids, mut cells) = (Writer::with_capacity(chunk.reply_bytes), 0, 0);
+    let mut reply = Writer::with_capacity(chunk.reply_bytes);
+    let mut grids = 0;
+    let mut cells = 0;
     for ((id, problem), index) in checked.iter().zip(chunk.first_index..) {
         let mut fail = |error: &Error| {
             call.item_failed(error.reason());
@@ -163,7 +166,8 @@ mod tests {
                 .slice(Prefix::BYTES..);
             assert!(reply.len() <= chunk.reply_bytes);
             let results = pb::SolveBatchResponse::decode(reply).unwrap().results;
-            let expected = check_items(&call, &chunk)
+            let mut unpacked = Vec::new();
+            let expected = check_items(&call, &chunk, &mut unpacked)
                 .unwrap()
                 .into_iter()
                 .map(|(_, problem)| {
