@@ -14,7 +14,7 @@ use http::{
     header::{ALLOW, CONTENT_TYPE},
 };
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{runtime::Handle, time::Instant};
 use tonic::body::Body;
 use tower::{Layer, Service};
 
@@ -140,6 +140,11 @@ struct Admitted {
 impl Host for Admitted {
     fn latest_end(&self) -> Option<Instant> {
         Some(self.open.connection.opened + self.admission.call_lifetime?)
+    }
+
+    fn is_crowded(&self) -> bool {
+        // Each call is a task from its arrival, before we have seen it.
+        Handle::current().metrics().num_alive_tasks() > self.admission.slots.all.capacity
     }
 
     fn admit_to_queue(&self, call: &Call) -> Result<Slot> {

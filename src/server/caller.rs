@@ -2,35 +2,37 @@
 
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, header::USER_AGENT};
+use http::HeaderMap;
 
 use super::connection::Connection;
-use crate::{pool::Caller, wire::grpc::loggable};
-
-const ENVOY: HeaderName = HeaderName::from_static("x-forwarded-client-cert");
-const LINKERD: HeaderName = HeaderName::from_static("l5d-client-id");
-const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+use crate::{
+    pool::Caller,
+    wire::grpc::{header, loggable},
+};
 
 pub fn of(headers: &HeaderMap, connection: &Connection) -> Caller {
-    let text = |name| headers.get(name).map(|value| loggable(value.as_bytes()));
+    let text = |name| header(headers, name).map(|value| loggable(value.as_bytes()));
     // A certificate is verified, while anyone can write a header.
     let name = match connection.name.get() {
         Some(name) => Some(name.clone()),
         None => named_by_envoy(headers)
-            .or_else(|| text(LINKERD))
+            .or_else(|| text("l5d-client-id"))
             .map(Arc::from),
     };
     Caller {
         name,
         peer: connection.peer,
-        user_agent: text(USER_AGENT),
-        forwarded_for: text(FORWARDED_FOR),
+        user_agent: text("user-agent"),
+        forwarded_for: text("x-forwarded-for"),
     }
 }
 
 /// Each proxy appends its own caller, so the last one is the nearest proxy's.
 fn named_by_envoy(headers: &HeaderMap) -> Option<String> {
-    let header = headers.get_all(ENVOY).iter().next_back()?;
+    let all = headers
+        .iter()
+        .filter(|(name, _)| name.as_str() == "x-forwarded-client-cert");
+    let (_, header) = all.last()?;
     let nearest = split_outside_quotes(header.as_bytes(), b',').last()?;
     let field = |key: &str| {
         split_outside_quotes(nearest, b';').find_map(|field| {

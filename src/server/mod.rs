@@ -25,6 +25,7 @@ mod admission;
 mod caller;
 mod health;
 mod reflection;
+mod router;
 mod slots;
 
 use std::{io, sync::Arc};
@@ -33,6 +34,7 @@ use futures_util::{Stream, future::pending};
 use opentelemetry_sdk::trace::SdkTracer;
 use prometheus::Registry;
 use tokio::io::DuplexStream;
+use tonic::service::Routes;
 use tracing::info;
 
 use self::{
@@ -40,6 +42,7 @@ use self::{
     admission::{Admission, AdmissionLayer},
     flags::ConnectionFlags,
     listener::Listener,
+    router::Router,
     shutdown::Shutdown,
     slots::{CallSlots, ConnectionSlots},
     socket::Socket,
@@ -133,13 +136,16 @@ impl Server {
             builder = builder.max_connection_age(age);
         }
         let shared = self.dungeon.shared();
+        let standard = Routes::new(health::service(shared, &self.shutdown))
+            .add_service(reflection::v1(shared, &self.shutdown))
+            .add_service(reflection::v1alpha(shared, &self.shutdown));
+        let services = Router {
+            dungeon: self.dungeon.clone(),
+            others: standard.prepare(),
+        };
         let serving = builder
             .layer(AdmissionLayer(self.admission.clone()))
-            .add_service(self.dungeon.clone())
-            .add_service(health::service(shared, &self.shutdown))
-            .add_service(reflection::v1(shared, &self.shutdown))
-            .add_service(reflection::v1alpha(shared, &self.shutdown))
-            .serve_with_incoming_shutdown(sockets, pending());
+            .serve_with_incoming_shutdown(services, sockets, pending());
         async { serving.await.expect("our layer is always ready") }
     }
 

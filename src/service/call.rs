@@ -35,6 +35,9 @@ pub trait Host: Send + Sync {
     /// When the call must end whatever its deadline, because its connection is too old.
     fn latest_end(&self) -> Option<Instant>;
 
+    /// Whether more calls may be waiting for a thread than the host would admit.
+    fn is_crowded(&self) -> bool;
+
     /// Lets a unary call wait for memory, for as long as it keeps the slot.
     fn admit_to_queue(&self, call: &Call) -> Result<Slot>;
 
@@ -93,6 +96,10 @@ impl Call {
 
     pub(super) fn has_host(&self) -> bool {
         self.host.is_some()
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.is_crowded())
     }
 
     pub(super) fn latest_end(&self) -> Option<Instant> {

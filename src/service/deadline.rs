@@ -3,12 +3,12 @@
 use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
 use futures_util::FutureExt;
-use http::{HeaderMap, HeaderName};
+use http::HeaderMap;
 use tokio::time::{Instant, sleep_until};
 
-use crate::wire::{Error, Result};
+use crate::wire::{Error, Result, grpc};
 
-const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+const TIMEOUT: &str = "grpc-timeout";
 
 /// tonic has a timer of its own for the same header, whose error has no reason. Ours rings first.
 const HEAD_START: Duration = Duration::from_millis(1);
@@ -20,7 +20,7 @@ impl Deadline {
     /// The earlier of the call's `grpc-timeout` and the time when its connection ends all calls.
     pub fn of(headers: &HeaderMap, start: Instant, calls_end: Option<Instant>) -> Result<Self> {
         let too_old = calls_end.map(|end| (end, Error::ConnectionTooOld));
-        let Some(header) = headers.get(TIMEOUT) else {
+        let Some(header) = grpc::header(headers, TIMEOUT) else {
             return Ok(Self(too_old));
         };
         let allowed = header
@@ -28,7 +28,7 @@ impl Deadline {
             .ok()
             .and_then(parse)
             .ok_or(Error::Malformed {
-                place: "grpc-timeout",
+                place: TIMEOUT,
                 cause: "expected digits and one of the units H, M, S, m, u and n",
             })?;
         let late = (start + allowed, Error::DeadlineExceeded(allowed));
@@ -85,7 +85,7 @@ mod tests {
     async fn outcome(header: Option<&'static str>, queued: Duration) -> (Result<(), Error>, u64) {
         let headers = header
             .iter()
-            .map(|value| (TIMEOUT, value.parse().unwrap()))
+            .map(|value| (TIMEOUT.parse().unwrap(), value.parse().unwrap()))
             .collect();
         let started = Instant::now();
         let deadline = Deadline::of(&headers, started, None).unwrap();

@@ -106,7 +106,9 @@ where
         };
         let answering = async move {
             let responding = pin!(async {
-                let_others_in().await;
+                if call.is_crowded() {
+                    let_others_in().await;
+                }
                 call.usage
                     .scheduling_nanos
                     .add(call.started.elapsed().as_nanos() as usize);

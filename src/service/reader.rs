@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream;
-use http::{HeaderMap, HeaderName};
+use http::HeaderMap;
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::{task::coop::consume_budget, time::timeout};
@@ -21,9 +21,10 @@ use super::{
     gzip,
     lease::Lease,
 };
-use crate::wire::{Error, Limit, Result, grpc::Prefix};
-
-const ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
+use crate::wire::{
+    Error, Limit, Result,
+    grpc::{self, Prefix},
+};
 
 /// Ample for the names that a health or reflection request holds.
 const MAX_STANDARD_BYTES: usize = 4 << 10;
@@ -79,7 +80,7 @@ impl Reader {
         headers: &HeaderMap,
         body: Body,
     ) -> Result<Self> {
-        let is_gzip = match headers.get(ENCODING).map(|name| name.as_bytes()) {
+        let is_gzip = match grpc::header(headers, "grpc-encoding").map(|name| name.as_bytes()) {
             None | Some(b"identity") => false,
             Some(b"gzip") => true,
             Some(_) => return Err(Error::UnsupportedEncoding),
@@ -95,44 +96,41 @@ impl Reader {
     }
 
     /// A body with one plain message in each frame.
-    pub fn into_body(self) -> Body {
-        let frames = stream::try_unfold(Some(self), async |reader| {
-            let Some(mut reader) = reader else {
-                return Ok::<_, Status>(None);
+    pub fn into_body(mut self) -> Body {
+        if !self.call.method.streams_requests {
+            let only = async move {
+                let rules = self.rules.clone();
+                let message = rules.stop.run_until_cancelled(self.only_message()).await;
+                self.frame_of(message.unwrap_or(Err(Error::ShuttingDown)))
             };
-            let frame = reader.next_frame().await?;
-            let rest = reader.call.method.streams_requests.then_some(reader);
-            Ok(frame.map(|frame| (frame, rest)))
+            return Body::new(StreamBody::new(stream::once(only)));
+        }
+        let frames = stream::try_unfold(self, async |mut reader| {
+            let rules = reader.rules.clone();
+            let next = rules.stop.run_until_cancelled(reader.message()).await;
+            match next.unwrap_or(Err(Error::ShuttingDown)).transpose() {
+                Some(message) => reader.frame_of(message).map(|frame| Some((frame, reader))),
+                None => Ok(None),
+            }
         });
         Body::new(StreamBody::new(frames))
     }
 
-    async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, Status> {
-        let rules = self.rules.clone();
-        let next = rules.stop.run_until_cancelled(self.next()).await;
-        match next.unwrap_or(Err(Error::ShuttingDown)) {
-            Ok(None) => Ok(None),
-            Ok(Some(message)) => Ok(Some(Frame::data(
-                self.call.bypass.request_to_tonic(message),
-            ))),
+    fn frame_of(&self, message: Result<Bytes>) -> Result<Frame<Bytes>, Status> {
+        match message {
+            Ok(message) => Ok(Frame::data(self.call.bypass.request_to_tonic(message))),
             Err(error) => Err(self
                 .call
                 .status(self.call.request_failure.get_or_init(|| error))),
         }
     }
 
-    /// The next message. A unary call's is given only once the request has ended after it.
-    async fn next(&mut self) -> Result<Option<Bytes>> {
-        let message = self.message().await?;
-        if self.call.method.streams_requests {
-            return Ok(message);
-        }
-        let cause = if message.is_none() {
-            "it has no message"
-        } else if self.fill(false).await? {
-            "it has more than one message"
-        } else {
-            return Ok(message);
+    /// A unary call's message, which is given only once the request has ended after it.
+    async fn only_message(&mut self) -> Result<Bytes> {
+        let cause = match self.message().await? {
+            None => "it has no message",
+            Some(_) if self.fill(false).await? => "it has more than one message",
+            Some(message) => return Ok(message),
         };
         Err(Error::Malformed {
             place: "unary call",

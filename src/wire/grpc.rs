@@ -9,7 +9,6 @@ use tonic::{Code, Status, metadata::GRPC_CONTENT_TYPE};
 pub const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
 const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-encoding");
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// The most of any text from a caller that is logged.
 const MAX_LOGGED_BYTES: usize = 128;
@@ -63,28 +62,32 @@ pub fn guarded(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
     Bytes::from_owner(Owner(bytes, guard))
 }
 
-/// A response with the headers that every one has.
 pub fn response<B>(body: B) -> Response<B> {
-    response_with(HeaderMap::new(), body)
-}
-
-pub fn response_with<B>(mut headers: HeaderMap, body: B) -> Response<B> {
-    headers.insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
-    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     let mut response = Response::new(body);
-    *response.headers_mut() = headers;
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
     response
 }
 
-/// A status with no body, which clients know that they may retry.
+/// A status with no body, which clients know that they may retry. It also says which compression is
+/// read, in case that was the fault.
 pub fn trailers_only<B: Default>(trailers: HeaderMap) -> Response<B> {
-    response_with(trailers, B::default())
+    let mut response = response(B::default());
+    let headers = response.headers_mut();
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+    headers.extend(trailers);
+    response
+}
+
+/// The first value of a header. A call has few, so looking at each is quicker than hashing the name.
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a HeaderValue> {
+    let found = headers.iter().find(|(key, _)| key.as_str() == name);
+    found.map(|(_, value)| value)
 }
 
 pub fn is_ok(trailers: &HeaderMap) -> bool {
-    trailers
-        .get(Status::GRPC_STATUS)
-        .is_some_and(|code| code == "0")
+    header(trailers, "grpc-status").is_some_and(|code| code == "0")
 }
 
 pub fn ok_trailers() -> HeaderMap {
@@ -99,7 +102,7 @@ pub fn trailers(status: Status) -> HeaderMap {
 }
 
 pub fn request_id(headers: &HeaderMap) -> Option<String> {
-    headers.get(REQUEST_ID).map(|id| loggable(id.as_bytes()))
+    header(headers, "x-request-id").map(|id| loggable(id.as_bytes()))
 }
 
 /// A caller's text as a short line of ASCII.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use http::{HeaderMap, HeaderName, Request};
+use http::{HeaderMap, Request};
 use opentelemetry::{
     Context, KeyValue, TraceId,
     propagation::TextMapPropagator,
@@ -20,14 +20,12 @@ use crate::{
     wire::grpc,
 };
 
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
-
 /// Twice what W3C asks to be carried. Spans wait in a queue, so a longer `tracestate` is dropped.
 const MAX_TRACESTATE_BYTES: usize = 1024;
 
 /// The trace that the caller's `traceparent` and `tracestate` name, or an empty context.
 pub fn parent(headers: &HeaderMap) -> Context {
-    let Some(Ok(parent)) = headers.get(TRACEPARENT).map(|value| value.to_str()) else {
+    let Some(Ok(parent)) = grpc::header(headers, "traceparent").map(|value| value.to_str()) else {
         return Context::new();
     };
     // The list may be spread over several headers, and may have spaces around its commas.

@@ -35,27 +35,24 @@ pub async fn send(
     response: Response<Body>,
 ) -> Response<Body> {
     let (head, mut body) = response.into_parts();
-    if head.headers.contains_key(tonic::Status::GRPC_STATUS) {
+    if grpc::header(&head.headers, "grpc-status").is_some() {
         if let Some(failure) = call.request_failure.get() {
             return call.refuse(failure.clone());
         }
         call.finish(&head.headers);
-        return grpc::response_with(head.headers, Body::empty());
+        return Response::from_parts(head, Body::empty());
     }
     let mut first = None;
     if !call.method.streams_replies {
         // tonic has the one message ready.
         match next_part(call, &mut body).await {
             Part::Message(message) if message.len() <= SHORT_BYTES => {
-                return grpc::response_with(head.headers, short(call, message));
+                return Response::from_parts(head, short(call, message));
             }
             part => first = Some(part),
         }
     }
-    grpc::response_with(
-        head.headers,
-        sender::spawn(call.clone(), deadline, first, body),
-    )
+    Response::from_parts(head, sender::spawn(call.clone(), deadline, first, body))
 }
 
 fn short(call: &Call, message: Bytes) -> Body {
