@@ -97,4 +97,4 @@ static_resources:
               initial_connection_window_size: 1073741824
               max_concurrent_streams: 100
               # With no timeout on streams, only pings find a replica whose machine has gone.
-              connection_keepalive: {interval: 60s, timeout: 30s}
+              connection_keepalive: {interval: 5s, timeout: 5s}
