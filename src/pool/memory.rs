@@ -17,9 +17,6 @@ use super::{
 /// How often those that wait look for a holder to evict.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
 
-/// A request for permits has 32 bits, so each stands for this many bytes.
-const UNIT: usize = 1 << 10;
-
 pub struct Pool {
     /// In bytes.
     pub capacity: usize,
@@ -30,8 +27,11 @@ pub struct Pool {
 impl Pool {
     pub const LIMIT: &str = "memory_budget";
 
+    /// Memory is counted in these, since a request for permits has only 32 bits.
+    pub const UNIT: usize = 1 << 10;
+
     pub fn new(capacity: usize, evictions: &IntCounterVec) -> Arc<Self> {
-        let units = capacity.div_ceil(UNIT);
+        let units = capacity.div_ceil(Pool::UNIT);
         Arc::new(Self {
             capacity,
             free: Arc::new(Semaphore::new(units)),
@@ -40,12 +40,12 @@ impl Pool {
     }
 
     pub fn used(&self) -> usize {
-        (self.capacity.div_ceil(UNIT) - self.free.available_permits()) * UNIT
+        (self.capacity.div_ceil(Pool::UNIT) - self.free.available_permits()) * Pool::UNIT
     }
 
     /// Takes `bytes` if they are free and nobody is waiting.
     pub fn try_acquire(self: &Arc<Self>, bytes: usize, by: &Arc<impl Holder>) -> Option<Grant> {
-        let units = u32::try_from(bytes.div_ceil(UNIT)).ok()?;
+        let units = u32::try_from(bytes.div_ceil(Pool::UNIT)).ok()?;
         let granted = self.free.clone().try_acquire_many_owned(units).ok()?;
         Some(self.claim(bytes, by, Some(granted)))
     }
@@ -53,7 +53,7 @@ impl Pool {
     /// Waits for `bytes`, behind all who asked earlier. They must be within the pool's capacity.
     pub async fn acquire(self: &Arc<Self>, bytes: usize, by: &Arc<impl Holder>) -> Grant {
         let mut grant = self.claim(bytes, by, None);
-        let units = bytes.div_ceil(UNIT) as u32;
+        let units = bytes.div_ceil(Pool::UNIT) as u32;
         let mut granting = pin!(self.free.clone().acquire_many_owned(units));
         let start = Instant::now();
         loop {
@@ -69,12 +69,15 @@ impl Pool {
         }
     }
 
-    /// For a request that is refused and will come again: evicts idle holders, so that it then fits.
-    pub fn make_room(&self, bytes: usize) {
+    /// For a request that cannot wait in the queue: evicts idle holders, and returns whether `bytes`
+    /// will be free once they have let go.
+    pub fn make_room(&self, bytes: usize) -> bool {
         let mut claims = self.claims.lock();
-        if !claims.make_room(bytes.div_ceil(UNIT)) {
+        let has_room = claims.make_room(bytes.div_ceil(Pool::UNIT));
+        if !has_room {
             claims.report_holders();
         }
+        has_room
     }
 
     fn claim(
@@ -85,7 +88,7 @@ impl Pool {
     ) -> Grant {
         let key = self.claims.lock().all.insert(Claim {
             holder: by.clone(),
-            amount: bytes.div_ceil(UNIT),
+            amount: bytes.div_ceil(Pool::UNIT),
             is_granted: granted.is_some(),
         });
         Grant {
@@ -111,7 +114,9 @@ impl Grant {
     /// Gives back all but `bytes`.
     pub fn shrink_to(&mut self, bytes: usize) {
         if let Some(granted) = &mut self.granted {
-            let surplus = granted.num_permits().saturating_sub(bytes.div_ceil(UNIT));
+            let surplus = granted
+                .num_permits()
+                .saturating_sub(bytes.div_ceil(Pool::UNIT));
             drop(granted.split(surplus));
             self.pool.claims.lock().all[self.key].amount -= surplus;
         }

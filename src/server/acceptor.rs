@@ -105,8 +105,9 @@ impl Tender {
         to_tonic: mpsc::UnboundedSender<Socket>,
     ) {
         let mut outcome = self.open_and_watch(stream, &connection, to_tonic).await;
-        if connection.evicted.is_cancelled() {
-            outcome = Err(Cause::Evicted.because("it was idle (--max-connections)"));
+        if let Some(limit) = connection.evicted_for.get() {
+            let flag = limit.replace('_', "-");
+            outcome = Err(Cause::Evicted.because(format_args!("it was idle (--{flag})")));
         }
         if let Err(error) = outcome {
             self.telemetry.transport_error(error, connection.peer);
@@ -159,7 +160,7 @@ impl Tender {
                 Err(Cause::Keepalive.because("no answer to a ping (--keepalive-timeout)"))
             }
             () = distrusted => Ok(()),
-            () = connection.abandoned.cancelled() => Ok(()),
+            () = connection.abandoned.cancelled() => { Err(Cause::Evicted.because("the client left many replies unread")) }
             () = evicted(connection, &control) => Ok(()),
             () = self.too_old(connection) => Ok(()),
             () = self.drained(connection, &control) => Ok(()),

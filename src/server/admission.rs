@@ -157,8 +157,8 @@ impl Host for Admitted {
         }
     }
 
-    fn close_connection(&self) {
-        self.open.connection.abandoned.cancel();
+    fn note_stuck_reply(&self) {
+        self.open.note_stuck();
     }
 }
 

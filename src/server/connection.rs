@@ -2,7 +2,10 @@
 
 use std::{
     net::SocketAddr,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -16,6 +19,9 @@ use crate::pool::{Activity, Caller, Holder, Movement};
 /// How long a new connection is waited for. Its first call is a round trip or two away.
 const TIME_FOR_FIRST_CALL: Duration = Duration::from_millis(500);
 
+/// Behind a sidecar a connection carries everybody, so one caller's few do not close it.
+const MAX_STUCK_REPLIES: usize = 8;
+
 pub struct Connection {
     /// A Unix socket's peer has no address.
     pub peer: Option<SocketAddr>,
@@ -24,7 +30,9 @@ pub struct Connection {
     pub opened: Instant,
     pub slow_frame: Arc<Mutex<Movement>>,
     pub evicted: CancellationToken,
-    /// Cancelled when the client has left so much unread that the connection must be closed.
+    /// The limit that was full, once it is evicted.
+    pub evicted_for: OnceLock<&'static str>,
+    /// Cancelled when too many replies are stuck in it, so that it must be closed.
     pub abandoned: CancellationToken,
     calls: Mutex<Calls>,
 }
@@ -33,6 +41,8 @@ pub struct Connection {
 struct Calls {
     open: Slab<Arc<Activity>>,
     last_ended: Option<Instant>,
+    /// How many of the open ones have ended, with a reply that hyper will not let go of.
+    stuck: usize,
 }
 
 impl Connection {
@@ -44,6 +54,7 @@ impl Connection {
             opened,
             slow_frame: Arc::new(Mutex::new(Movement::until(opened))),
             evicted: CancellationToken::new(),
+            evicted_for: OnceLock::new(),
             abandoned: CancellationToken::new(),
             calls: Mutex::default(),
         })
@@ -54,6 +65,7 @@ impl Connection {
         OpenCall {
             key: self.calls.lock().open.insert(activity),
             connection: self.clone(),
+            is_stuck: AtomicBool::new(false),
         }
     }
 
@@ -92,9 +104,14 @@ impl Holder for Connection {
     }
 
     fn evict(&self, limit: &'static str) {
+        // A call that has opened since the connection was chosen goes on.
+        let now = Instant::now();
         for (_, call) in &self.calls.lock().open {
-            call.evict(limit);
+            if call.idle_since(now).is_some() {
+                call.evict(limit);
+            }
         }
+        let _ = self.evicted_for.set(limit);
         self.evicted.cancel();
     }
 
@@ -117,12 +134,25 @@ impl Holder for Connection {
 pub struct OpenCall {
     pub connection: Arc<Connection>,
     key: usize,
+    is_stuck: AtomicBool,
+}
+
+impl OpenCall {
+    pub fn note_stuck(&self) {
+        self.is_stuck.store(true, Relaxed);
+        let mut calls = self.connection.calls.lock();
+        calls.stuck += 1;
+        if calls.stuck > MAX_STUCK_REPLIES {
+            self.connection.abandoned.cancel();
+        }
+    }
 }
 
 impl Drop for OpenCall {
     fn drop(&mut self) {
         let mut calls = self.connection.calls.lock();
         calls.open.remove(self.key);
+        calls.stuck -= usize::from(*self.is_stuck.get_mut());
         calls.last_ended = Some(Instant::now());
     }
 }

@@ -1,18 +1,22 @@
 //! Keeps the small frames of request streams from piling up inside h2.
 //!
 //! h2 spends about 256 bytes on each unread frame, however small, and keeps that room until the
-//! connection ends. A window of one-item frames would cost ten times its size. So after every few
-//! hundred small frames, the socket has them gathered into blocks here.
+//! connection ends. The frame also keeps alive the buffer that it was read into, with whatever other
+//! frames were there. So after every few hundred small frames, the socket has them gathered into
+//! blocks here.
 //!
 //! hyper reopens the window for whatever is gathered, so that cannot go on for ever. When a stream
 //! has gathered its fill, the socket waits for the call to catch up. If the call is held up itself,
-//! the frames stay in h2, and the connection pays for a whole window of them. If it cannot pay, that
-//! one call is ended.
+//! its frames stay in h2, and a whole window of them must be paid for. If that cannot be done even by
+//! evicting those who are idle, that one call is ended.
 
 use std::{
     collections::VecDeque,
     pin::Pin,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -29,12 +33,12 @@ use crate::{
     wire::Error,
 };
 
-/// From this size up, what h2 spends on a frame is small beside the frame.
-pub const SMALL_FRAME_BYTES: usize = 2 << 10;
+/// The size of h2's read buffer. From this size up, a frame costs little more than its own bytes.
+pub const SMALL_FRAME_BYTES: usize = 8 << 10;
 const H2_BYTES_A_FRAME: usize = 256;
 
 const BLOCK_BYTES: usize = 16 << 10;
-const MAX_BLOCKS: usize = 16;
+const MAX_GATHERED_BYTES: usize = 256 << 10;
 
 /// How often a waiting socket looks whether the call has become held up.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(5);
@@ -44,7 +48,9 @@ pub struct SmallFrames {
     connection: Arc<Connection>,
     pool: Arc<Pool>,
     requests: Mutex<Vec<Weak<Mutex<Request>>>>,
-    /// The most that its streams have had to pay for at once.
+    /// All that the socket has read.
+    bytes_read: AtomicUsize,
+    /// The most room in h2 that its streams have needed at once.
     paid: Mutex<Paid>,
     block_taken: Arc<Notify>,
 }
@@ -61,9 +67,14 @@ impl SmallFrames {
             connection,
             pool,
             requests: Mutex::default(),
+            bytes_read: AtomicUsize::new(0),
             paid: Mutex::default(),
             block_taken: Arc::default(),
         }
+    }
+
+    pub fn record_read(&self, bytes: usize) {
+        self.bytes_read.fetch_add(bytes, Relaxed);
     }
 
     /// Gives the body from which the call reads its request, of which `window` bytes may be unread.
@@ -74,7 +85,9 @@ impl SmallFrames {
             rest: Rest::Open(body),
             blocks: VecDeque::new(),
             reader: None,
-            cost_in_h2: 0,
+            frames_taken: 0,
+            read_before: self.bytes_read.load(Relaxed),
+            paused: None,
         }));
         let mut requests = self.requests.lock();
         requests.retain(|request| request.strong_count() > 0);
@@ -102,41 +115,71 @@ impl SmallFrames {
             .iter()
             .filter_map(Weak::upgrade)
             .collect();
-        let mut cost: usize = requests
+        let mut room_in_use: usize = requests
             .iter()
-            .map(|request| request.lock().cost_in_h2)
+            .map(|request| request.lock().room_in_h2())
             .sum();
         let mut is_done = true;
         for request in &requests {
             let mut request = request.lock();
-            let Some(more) = request.gather() else {
+            let Some(frame_bytes) = request.gather() else {
                 continue;
             };
-            // One stream alone can always pay.
-            let more = more.min(self.pool.capacity);
             if !request.call.is_held_up() {
                 is_done = false;
-            } else if self.pay(cost + more) {
-                request.cost_in_h2 = more;
-                cost += more;
-            } else {
-                request.refuse();
+                continue;
+            }
+            match self.pay(&request, frame_bytes, room_in_use) {
+                Ok(paused) => {
+                    room_in_use += paused.room_in_h2;
+                    request.paused = Some(paused);
+                }
+                Err(missing) if missing <= self.pool.capacity && self.pool.make_room(missing) => {
+                    is_done = false
+                }
+                Err(_) => request.refuse(),
             }
         }
         is_done
     }
 
-    fn pay(&self, cost: usize) -> bool {
+    /// Pays for a window of frames like those that the stream has had, or says how much is missing.
+    fn pay(
+        &self,
+        request: &Request,
+        frame_bytes: usize,
+        room_in_use: usize,
+    ) -> Result<Paused, usize> {
+        let frames = request.window / frame_bytes;
+        let read_a_frame =
+            (self.bytes_read.load(Relaxed) - request.read_before) / request.frames_taken;
+        // As much again as its own bytes is only the frames' headers, or is not worth counting.
+        let neighbours = read_a_frame
+            .min(SMALL_FRAME_BYTES)
+            .saturating_sub(2 * frame_bytes);
+        let buffer_bytes = frames * neighbours;
+        // A stream that has its connection to itself can pay, however small the pool is.
+        let room_in_h2 = self.pool.capacity.min(frames * H2_BYTES_A_FRAME);
+
         let mut paid = self.paid.lock();
-        if cost > paid.bytes {
-            let Some(grant) = self.pool.try_acquire(cost - paid.bytes, &self.connection) else {
-                self.pool.make_room(cost - paid.bytes);
-                return false;
-            };
+        let more_room = (room_in_use + room_in_h2).saturating_sub(paid.bytes);
+        let missing = more_room.next_multiple_of(Pool::UNIT) + buffer_bytes;
+        let buffers = self
+            .pool
+            .try_acquire(buffer_bytes, &request.call)
+            .ok_or(missing)?;
+        if more_room > 0 {
+            let grant = self
+                .pool
+                .try_acquire(more_room, &self.connection)
+                .ok_or(missing)?;
             paid.grants.push(grant);
-            paid.bytes = cost;
+            paid.bytes += more_room;
         }
-        true
+        Ok(Paused {
+            room_in_h2,
+            _buffers: buffers,
+        })
     }
 }
 
@@ -148,8 +191,17 @@ struct Request {
     rest: Rest,
     /// The call's task, while it waits for a frame.
     reader: Option<Waker>,
-    /// What the connection has paid for this stream, whose frames then stay in h2.
-    cost_in_h2: usize,
+    /// How many frames have left h2, and what the socket had read before the first came.
+    frames_taken: usize,
+    read_before: usize,
+    paused: Option<Paused>,
+}
+
+/// What has been paid for a stream whose frames stay in h2.
+struct Paused {
+    /// The connection holds this, since h2 never gives it back.
+    room_in_h2: usize,
+    _buffers: Grant,
 }
 
 enum Rest {
@@ -166,10 +218,14 @@ struct Block {
 }
 
 impl Request {
+    fn room_in_h2(&self) -> usize {
+        self.paused.as_ref().map_or(0, |paused| paused.room_in_h2)
+    }
+
     /// Takes frames from h2 for as long as they are small. If it must stop because it has its fill,
-    /// it gives what a window of such frames would cost in h2.
+    /// it gives their usual size.
     fn gather(&mut self) -> Option<usize> {
-        while self.cost_in_h2 == 0
+        while self.paused.is_none()
             && let Rest::Open(body) = &mut self.rest
         {
             let full_block = self
@@ -180,8 +236,10 @@ impl Request {
                 let frame_bytes = block.bytes.len() / block.frames;
                 if frame_bytes >= SMALL_FRAME_BYTES {
                     break;
-                } else if self.blocks.len() >= MAX_BLOCKS {
-                    return Some(self.window / frame_bytes.max(1) * H2_BYTES_A_FRAME);
+                }
+                let gathered: usize = self.blocks.iter().map(|block| block.bytes.len()).sum();
+                if gathered >= MAX_GATHERED_BYTES {
+                    return Some(frame_bytes.max(1));
                 }
             }
             let needs_block = self.blocks.is_empty() || full_block.is_some();
@@ -200,6 +258,7 @@ impl Request {
                         .bytes
                         .extend_from_slice(&frame.into_data().unwrap_or_default());
                     block.frames += 1;
+                    self.frames_taken += 1;
                 }
             }
         }
@@ -238,11 +297,13 @@ impl http_body::Body for RequestBody {
             self.block_taken.notify_one();
             Poll::Ready(Some(Ok(Frame::data(block.bytes.into()))))
         } else {
-            match &mut request.rest {
+            let polled = match &mut request.rest {
                 Rest::Open(body) => Pin::new(body).poll_frame(context),
                 Rest::Ended(failure) => Poll::Ready(failure.clone().map(Err)),
                 Rest::Refused => Poll::Pending,
-            }
+            };
+            request.frames_taken += usize::from(polled.is_ready());
+            polled
         };
         request.reader = polled.is_pending().then(|| context.waker().clone());
         polled

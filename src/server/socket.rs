@@ -37,8 +37,9 @@ use crate::{
 /// How many small frames h2 may read before they are gathered from it.
 const FRAMES_A_TURN: usize = 256;
 
-/// A frame that has been arriving for this long is on a slow link.
-const SLOW_FRAME: Duration = Duration::from_millis(500);
+/// A frame that has been arriving for this long is on a slow link, where the connection's hundred
+/// streams could not all have a turn before some looked idle.
+const SLOW_FRAME: Duration = Duration::from_millis(20);
 
 /// The slowest link that a closing connection waits for, and its longest wait.
 const SLOWEST_BYTES_A_SECOND: f64 = 32_000.0;
@@ -182,7 +183,9 @@ impl Socket {
             self.info.connection.slow_frame.lock().add(bytes.len(), now);
         }
         *self.control.last_read.lock() = now;
-        bytes.len() - rest.len()
+        let admitted = bytes.len() - rest.len();
+        self.info.small_frames.record_read(admitted);
+        admitted
     }
 }
 

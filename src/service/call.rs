@@ -44,8 +44,8 @@ pub trait Host: Send + Sync {
     /// Records how the call ended, and frees its slot. It comes before the client is told.
     fn finish(&self, call: &Call, trailers: &HeaderMap);
 
-    /// The last resort against a client that reads nothing.
-    fn close_connection(&self);
+    /// Says that the call has ended, and that hyper will not let go of its reply.
+    fn note_stuck_reply(&self);
 }
 
 pub struct Call {
@@ -106,9 +106,9 @@ impl Call {
         self.host.as_ref()?.latest_end()
     }
 
-    pub(super) fn close_connection(&self) {
+    pub(super) fn note_stuck_reply(&self) {
         if let Some(host) = &self.host {
-            host.close_connection();
+            host.note_stuck_reply();
         }
     }
 

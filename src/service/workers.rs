@@ -50,21 +50,23 @@ impl Workers {
         call: &Arc<Activity>,
         job: impl FnOnce(&Cancel) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if bytes
-            <= if self.threads == 1 {
-                IN_PLACE_BYTES_ALONE
-            } else {
-                IN_PLACE_BYTES
-            }
-        {
+        let in_place_bytes = if self.threads == 1 {
+            IN_PLACE_BYTES_ALONE
+        } else {
+            IN_PLACE_BYTES
+        };
+        if bytes <= in_place_bytes {
             for _ in 0..(bytes / BYTES_PER_TICK).min(TICKS_PER_TURN) {
                 consume_budget().await;
             }
             return job(&Cancel::default());
         }
-        let (idle, waiting, span) = (self.idle.clone(), Arc::new(()), Span::current());
+        let idle = self.idle.clone();
+        let span = Span::current();
+        let waiting = Arc::new(());
         let cancel = Cancel(Some(Arc::downgrade(&waiting)));
-        let (call, queued) = (call.clone(), call.enter(Phase::Queued));
+        let queued = call.enter(Phase::Queued);
+        let call = call.clone();
         // It waits in a task of its own. A stream whose client does not read is not polled, and
         // would keep the permit that it was handed.
         let running = AbortOnDropHandle::new(tokio::spawn(async move {

@@ -459,14 +459,19 @@ async fn replies_that_outlast_their_calls_are_bounded() {
     let (connection, calls) = unread(10, 80).await;
     server.wait_for_metric(&calls_ended("Solve", "OK"), |calls| calls == 64.0);
     assert_eq!(server.metric(OPEN_CALLS), Some(16.0));
-    // With no window at all, hyper cannot be made to reset one, so its connection is closed.
-    let (deaf, _call) = unread(0, 1).await;
-    let _ = tokio::time::timeout(PATIENCE, deaf.driver).await.unwrap();
+    // With no window at all hyper cannot reset them, so a connection that gathers many is closed.
+    let (with_few, few) = unread(0, 8).await;
+    let (with_many, _many) = unread(0, 9).await;
+    let _ = tokio::time::timeout(PATIENCE, with_many.driver)
+        .await
+        .unwrap();
+    crate::diagnosis::wait_for_fault(&server, "evicted", "replies unread");
     assert_eq!(
         server.metric(&calls_ended("Solve", "DEADLINE_EXCEEDED")),
-        Some(17.0)
+        Some(33.0)
     );
-    assert!(!connection.driver.is_finished());
+    assert!(!connection.driver.is_finished() && !with_few.driver.is_finished());
+    drop(few);
     drop(calls);
     wait_until_idle(&server);
 }

@@ -11,7 +11,7 @@ use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
 use crate::{
     bare::{Call, Connection, framed},
-    common::Server,
+    common::{PATIENCE, Server},
     connections::PREFACE,
     memory::assert_within_bound,
     support::*,
@@ -113,22 +113,70 @@ async fn streams_that_outrun_the_server_are_slowed_and_all_answered() {
     join_all(streams).await;
 }
 
-/// Its answers fill all the room for them, so the server has to leave a window of frames unread.
+/// Its answers fill all the room for them, so the server has to leave a window of frames unread. Each
+/// client keeps its connection, and there is room for the frames of only one or two.
 #[tokio::test(flavor = "multi_thread")]
-async fn a_stream_that_is_read_only_when_the_server_has_stopped_loses_nothing() {
+async fn streams_that_are_read_only_when_the_server_has_stopped_lose_nothing() {
     const ITEMS: usize = 50_000;
     let server = Server::start(&["--memory-budget=256KiB", "--max-message-bytes=64KiB"]);
-    let mut call = Connection::open(&server).await.call("SolveBatch").await;
     let frame = one_item(true);
-    for _ in 0..ITEMS {
-        call.write(frame.clone());
+    let mut connections = Vec::new();
+    for _ in 0..3 {
+        let connection = Connection::open(&server).await;
+        let mut call = connection.call("SolveBatch").await;
+        for _ in 0..ITEMS {
+            call.write(frame.clone());
+        }
+        assert!(
+            timeout(Duration::from_secs(1), call.flushed())
+                .await
+                .is_err()
+        );
+        assert_eq!(count_answers(call.end()).await, ITEMS);
+        connections.push(connection);
     }
-    assert!(
-        timeout(Duration::from_secs(2), call.flushed())
-            .await
-            .is_err()
+}
+
+/// Each unread frame keeps alive a buffer that is full of the busy stream's bytes.
+#[tokio::test(flavor = "multi_thread")]
+async fn unread_streams_beside_a_busy_one_pay_for_the_buffers_that_they_keep() {
+    let flags = [
+        "--threads=1",
+        "--memory-budget=256MiB",
+        "--max-calls=16",
+        "--max-connections=8",
+    ];
+    let server = Server::start(&flags);
+    let table = pb::BatchItem {
+        with_table: true,
+        ..item(grid(deadly(200, 200)))
+    };
+    let blocker = pb::SolveBatchRequest {
+        items: vec![table; 60],
+    };
+    let small = one_item(false);
+    let large = framed(0, &batch_of(grid(uniform(100, 100))).encode_to_vec());
+    let clients = (0..4).map(async |_| {
+        let socket = TcpStream::connect(&server.address).await.unwrap();
+        let connection = Connection::over(socket, 1 << 20).await;
+        let mut unread = connection.call("SolveBatch").await;
+        unread.send(&blocker).flushed().await;
+        let mut busy = connection.call("SolveBatch").await;
+
+        for _ in 0..28_000 {
+            unread.write(small.clone());
+            send_frames(&mut busy.upload, &large, 1, PATIENCE).await;
+            tokio::task::yield_now().await;
+        }
+        busy.end();
+        while busy.next::<()>().await.unwrap().is_some() {}
+        unread
+    });
+    let _unread = join_all(clients).await;
+    assert_within_bound(
+        &server,
+        "4 unread streams of small frames beside busy ones, small budget",
     );
-    assert_eq!(count_answers(call.end()).await, ITEMS);
 }
 
 async fn count_answers(call: &mut Call) -> usize {

@@ -151,7 +151,7 @@ impl Sender<'_> {
             self.send(Frame::trailers(trailers));
         }
         if leftover.is_err() && timeout(TIME_TO_RESET, self.pieces.closed()).await.is_err() {
-            self.call.close_connection();
+            self.call.note_stuck_reply();
         }
         self.pieces.closed().await;
     }

@@ -8,7 +8,7 @@ use super::solve;
 use crate::{
     reason::Reason,
     service::{Call, budget::Permit, codec::Messages, reply, workers::Cancel},
-    solver::{GridError, Sweep},
+    solver::{Grid, GridError, Sweep},
     wire::{Error, Result, decode::BandRequest, pb},
 };
 
@@ -95,36 +95,41 @@ impl Upload {
     }
 
     fn feed(&mut self, request: &BandRequest<'_>, cancel: &Cancel) -> Result<()> {
-        let (band, first_row) = (request.band.grid()?, request.first_row);
-        let [cols, width, left, first_row, height] = [
-            band.cols(),
-            self.cols,
-            self.sweep.rows_left(),
-            first_row,
-            band.rows(),
-        ]
-        .map(|n| n as u128);
-        let (top, end) = (first_row + 1, first_row + height);
-        let (message, values) = if cols != width {
-            let message = format!("it has {cols} columns; expected {width}, as in band 1");
-            (message, vec![("found", cols), ("expected", width)])
-        } else if left == 0 {
-            (
-                "the grid was already complete; expected the end of the stream".to_owned(),
-                vec![],
-            )
-        } else if end != left {
+        let band = request.band.grid()?;
+        self.check_place(band, request.first_row)?;
+        solve::feed(&mut self.sweep, band, cancel)
+    }
+
+    /// Checks that a band lies just above the rows that have come.
+    fn check_place(&self, band: Grid<'_>, first_row: usize) -> Result<()> {
+        let bad = |message, values: &[_]| Err(Error::invalid(Reason::BadBand, message, values));
+        let (found, expected) = (band.cols() as u128, self.cols as u128);
+        if found != expected {
+            let message = format!("it has {found} columns; expected {expected}, as in band 1");
+            return bad(message, &[("found", found), ("expected", expected)]);
+        }
+
+        let rows_left = self.sweep.rows_left() as u128;
+        if rows_left == 0 {
+            let message = "the grid was already complete; expected the end of the stream";
+            return bad(message.to_owned(), &[]);
+        }
+        let first_row = first_row as u128;
+        let (top, end) = (first_row + 1, first_row + band.rows() as u128);
+        if end != rows_left {
             let message = format!(
                 "with first_row {first_row} it holds rows {top} to {end}; expected it to end at row \
-                 {left}, as bands go from the bottom up",
+                 {rows_left}, as bands go from the bottom up",
             );
-            (
+            return bad(
                 message,
-                vec![("first_row", first_row), ("found", end), ("expected", left)],
-            )
-        } else {
-            return solve::feed(&mut self.sweep, band, cancel);
-        };
-        Err(Error::invalid(Reason::BadBand, message, &values))
+                &[
+                    ("first_row", first_row),
+                    ("found", end),
+                    ("expected", rows_left),
+                ],
+            );
+        }
+        Ok(())
     }
 }
