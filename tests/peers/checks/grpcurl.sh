@@ -15,8 +15,7 @@ expect_equal "$(grpcurl -plaintext "$ADDRESS" grpc.health.v1.Health/Check | jq -
 expect_equal "dungeon-server $(call GetInfo '{}' | jq -r .version)" "$(dungeon-server --version)"
 
 grid='{"rows": [{"cells": [-2, -3, 3]}, {"cells": [-5, -10, 1]}, {"cells": [10, 30, -5]}]}'
-readme_call=$(doc_block README.md "grpcurl -plaintext")
-reply=$(eval "${readme_call/localhost:50051/$ADDRESS}")
+reply=$(call Solve "{\"grid\": $grid, \"with_route\": true}")
 expect_equal "$(jq -c '.solution | [.minHealth, .route.moves]' <<<"$reply")" '["7","RRDD"]'
 
 reply=$(call SolveBatch "{\"items\": [{}]} {\"items\": [{\"grid\": $grid}]}")
