@@ -178,7 +178,10 @@ impl Call {
     }
 
     pub(super) fn solved(&self, grids: usize, cells: usize) {
-        self.activity.record_solve();
+        // A unary call is over, or goes on to send its reply.
+        if self.method.streams_requests {
+            self.activity.record_solve();
+        }
         self.metrics.grids.inc_by(grids as u64);
         self.metrics.cells.inc_by(cells as u64);
         self.usage.grids.add(grids);

@@ -108,10 +108,10 @@ where
             let responding = pin!(async {
                 if call.is_crowded() {
                     let_others_in().await;
+                    call.usage
+                        .scheduling_nanos
+                        .add(call.started.elapsed().as_nanos() as usize);
                 }
-                call.usage
-                    .scheduling_nanos
-                    .add(call.started.elapsed().as_nanos() as usize);
                 let Ok(response) = responding.await;
                 Ok(response)
             });

@@ -13,7 +13,7 @@ pub struct Usage {
     pub grids: Count,
     pub cells: Count,
     pub failed_items: Count,
-    /// How long the call waited for its first turn on a thread.
+    /// How long the call waited for a turn on a thread of a crowded server.
     pub scheduling_nanos: Count,
     pub solve_nanos: Count,
 }

@@ -41,7 +41,7 @@ pub fn count(grid: &[u8], mut found: impl FnMut(Count)) -> Result<(), Error> {
             let mut count = Count::default();
             while let Some(cells) = row.next()? {
                 let more = match cells {
-                    Cells::Run(run) => count_run(simd, &grid[..run.end], run.start)?,
+                    Cells::Run(run) => count_run(simd, grid, run)?,
                     Cells::One { zigzag } => Count { cells: 1, wide: zigzag >> 14 != 0 },
                 };
                 count.cells += more.cells;
@@ -64,7 +64,7 @@ pub fn unpack<const SIZE: usize>(grid: &[u8], room: &mut [[u8; SIZE]]) -> Result
                 match cells {
                     Cells::Run(run) if SIZE == 2 && cfg!(target_endian = "little") => {
                         let room = room[filled..].as_flattened_mut();
-                        filled += unpack_short(simd, &grid[run.start..], run.len(), room);
+                        filled += unpack_short(simd, grid, run, room);
                     }
                     Cells::Run(run) => {
                         let mut varints = Fields::of("Row", &grid[run]);
@@ -123,10 +123,9 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Counts the run that takes up `bytes` from `start` on.
 #[inline(always)]
-fn count_run<S: Simd>(simd: S, bytes: &[u8], start: usize) -> Result<Count, Error> {
-    let run = &bytes[start..];
+fn count_run<S: Simd>(simd: S, grid: &[u8], place: Range<usize>) -> Result<Count, Error> {
+    let run = &grid[place.clone()];
     let mut cells = run.len();
     let mut window = 0;
     let mut any_two = 0;
@@ -144,9 +143,14 @@ fn count_run<S: Simd>(simd: S, bytes: &[u8], start: usize) -> Result<Count, Erro
     for block in blocks {
         note(u8x32::from_slice(simd, block).simd_ge(0x80).to_bitmask());
     }
-    note(match bytes.last_chunk::<32>() {
+    note(match grid[..place.end].last_chunk::<32>() {
         Some(last) => u8x32::from_slice(simd, last).simd_ge(0x80).to_bitmask() >> (32 - tail.len()),
-        None => tail
+        // The run lies within the grid's first 32 bytes.
+        None if run.len() <= 16 && !run.is_empty() => {
+            let block = u8x16::from_slice(simd, &block_at(grid, place.start));
+            block.simd_ge(0x80).to_bitmask() & ((1 << run.len()) - 1)
+        }
+        None => run
             .iter()
             .rfold(0, |bits, &byte| bits << 1 | u64::from(byte >> 7)),
     });
@@ -164,40 +168,76 @@ fn count_run<S: Simd>(simd: S, bytes: &[u8], start: usize) -> Result<Count, Erro
     })
 }
 
-/// Unpacks the varints of one or two bytes in the first `length` of `bytes`, and returns how many.
+/// Unpacks a run of varints of one or two bytes, and returns how many there were.
 #[inline(always)]
-fn unpack_short<S: Simd>(simd: S, bytes: &[u8], length: usize, cells: &mut [u8]) -> usize {
+fn unpack_short<S: Simd>(simd: S, grid: &[u8], run: Range<usize>, cells: &mut [u8]) -> usize {
     let mut filled = 0;
     let mut starts_first = 1;
-    let zero = u16x8::splat(simd, 0);
-    // Each turn takes the varints that start in eight bytes. It always stores eight cells, and the
-    // next turn writes over those that were too many.
-    for offset in (0..length).step_by(8) {
-        let bytes = u8x16::from_slice(simd, &first_block(&bytes[offset..]));
-        let starts = !bytes.simd_ge(0x80).to_bitmask() << 1 | starts_first;
-        starts_first = starts >> 8 & 1;
-        let starts = starts & ((1 << (length - offset).min(8)) - 1);
-        let shuffle = u8x16::from_slice(simd, &PAIRS_AT[usize::from(starts as u8)]);
-        let pairs = u16x8::from_bytes(bytes.swizzle_dyn_within_blocks(shuffle));
-        let second = (pairs & 0x80).simd_gt(0).select(pairs >> 1 & 0x3f80, zero);
-        let zigzag = pairs & 0x7f | second;
-        let values = zigzag >> 1 ^ (zero - (zigzag & 1));
-        values
-            .to_bytes()
-            .store_slice(&mut cells[2 * filled..][..16]);
-        filled += (starts as u8).count_ones() as usize;
+    let mut rest = &grid[run.clone()];
+    while let Some(block) = rest.first_chunk() {
+        filled += unpack_eight(
+            simd,
+            block,
+            u8::MAX,
+            &mut starts_first,
+            &mut cells[2 * filled..],
+        );
+        rest = &rest[8..];
+    }
+    let mut start = run.end - rest.len();
+    while start < run.end {
+        let mask = u8::MAX >> 8usize.saturating_sub(run.end - start);
+        let block = block_at(grid, start);
+        filled += unpack_eight(
+            simd,
+            &block,
+            mask,
+            &mut starts_first,
+            &mut cells[2 * filled..],
+        );
+        start += 8;
     }
     filled
 }
 
-/// The first sixteen bytes, padded with zeros if there are fewer.
+/// Unpacks the varints that start in the first eight bytes of a block, at the places in `mask`, and
+/// returns how many. It always stores eight cells, and the next turn writes over those too many.
+/// `starts_first` is 1 if a varint starts at the first byte, and is set for the next block.
 #[inline(always)]
-fn first_block(bytes: &[u8]) -> [u8; 16] {
-    bytes.first_chunk().copied().unwrap_or_else(|| {
-        let mut block = [0; 16];
-        block[..bytes.len()].copy_from_slice(bytes);
-        block
-    })
+fn unpack_eight<S: Simd>(
+    simd: S,
+    block: &[u8; 16],
+    mask: u8,
+    starts_first: &mut u64,
+    cells: &mut [u8],
+) -> usize {
+    let bytes = u8x16::from_slice(simd, block);
+    let all_starts = !bytes.simd_ge(0x80).to_bitmask() << 1 | *starts_first;
+    *starts_first = all_starts >> 8 & 1;
+    let starts = all_starts as u8 & mask;
+
+    let shuffle = u8x16::from_slice(simd, &PAIRS_AT[usize::from(starts)]);
+    let pairs = u16x8::from_bytes(bytes.swizzle_dyn_within_blocks(shuffle));
+    let zero = u16x8::splat(simd, 0);
+    let second = (pairs & 0x80).simd_gt(0).select(pairs >> 1 & 0x3f80, zero);
+    let zigzag = pairs & 0x7f | second;
+    let values = zigzag >> 1 ^ (zero - (zigzag & 1));
+    values.to_bytes().store_slice(&mut cells[..16]);
+    starts.count_ones() as usize
+}
+
+/// The sixteen bytes from `start` on, with zeros past the end.
+#[inline(always)]
+fn block_at(bytes: &[u8], start: usize) -> [u8; 16] {
+    let rest = &bytes[start..];
+    let word = match (rest.first_chunk(), bytes.last_chunk()) {
+        (Some(&block), _) => u128::from_le_bytes(block),
+        (None, Some(&last)) => u128::from_le_bytes(last) >> (8 * (16 - rest.len())),
+        (None, None) => rest
+            .iter()
+            .rfold(0, |word, &byte| word << 8 | u128::from(byte)),
+    };
+    word.to_le_bytes()
 }
 
 /// For each set of places among eight bytes, the shuffle that lines up the two bytes at each.
