@@ -1,7 +1,8 @@
 """`dungeon batch` on a Parquet file of mixed levels, against Polars with parallel Numba: SCRATCH.
 
 The rival is given every advantage: it is imported and compiled beforehand, it checks no cell, and
-it leaves its answers in memory. The command's time runs from its start to its last line of output.
+unless the table is to be scored it leaves its answers in memory. The command's time runs from its
+start to the end of its output.
 """
 
 import json
@@ -14,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import duckdb
 import numba
 import numpy as np
 import polars as pl
@@ -21,7 +23,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-LEVELS, GROUP, ROUNDS = 100_000, 10_000, 21
+LEVELS = 100_000
+GROUP = 10_000
+ROUNDS = 9
 
 Integers = NDArray[np.int64]
 
@@ -55,16 +59,29 @@ def textbook(grid_starts: Integers, row_starts: Integers, cells: Integers) -> In
 compiled = numba.njit(parallel=True)(textbook)
 
 
-def rival(path: Path) -> list[Integers]:
+def solve(table: pl.DataFrame) -> Integers:
     """Each chunk is solved where Polars left it, since joining them would copy every cell."""
     answers = []
-    for chunk in pl.read_parquet(path)["grid"].get_chunks():
+    for chunk in table["grid"].get_chunks():
         grids = chunk.to_arrow()
         rows = grids.values
         answers.append(
             compiled(*(it.to_numpy() for it in (grids.offsets, rows.offsets, rows.values)))
         )
-    return answers
+    return np.concatenate(answers)
+
+
+def rival(path: Path) -> Integers:
+    return solve(pl.read_parquet(path))
+
+
+def rival_scores(path: Path, output: Path) -> None:
+    table = pl.read_parquet(path)
+    table.with_columns(min_health=solve(table)).write_parquet(output, compression="snappy")
+
+
+def score(path: Path, output: Path) -> None:
+    subprocess.run(["dungeon", "batch", path, "--output", output, "--overwrite"], check=True)
 
 
 def batch(path: Path, output: Path, cores: list[int]) -> None:
@@ -85,36 +102,70 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def in_turns(*contestants: Callable[[], object]) -> NDArray[np.float64]:
+    """Each one's times. A shared machine changes speed, so compare them within a round."""
+    return np.transpose([[seconds(work) for work in contestants] for _ in range(ROUNDS)])
+
+
+def verdict(ratios: NDArray[np.float64], target: float) -> str:
+    ratio = np.median(ratios)
+    return f"{ratio:.2f} x | {target} x {'met' if ratio >= target else 'MISSED'}"
+
+
+def race(name: str, theirs: Callable[[], object], ours: Callable[[], object], target: int) -> None:
+    slow, fast = in_turns(theirs, ours)
+    times = f"{np.median(slow):.2f} | {np.median(fast):.2f}"
+    print(f"| {name} | {times} | {verdict(slow / fast, target)} |", flush=True)
+
+
+def write_files(scratch: Path) -> dict[str, Path]:
+    table = levels()
+    pq.write_table(table, scratch / "pyarrow.parquet")
+    duckdb.from_arrow(table).write_parquet(str(scratch / "duckdb.parquet"))
+    pl.DataFrame(table).write_parquet(scratch / "polars.parquet")
+    pq.write_table(table, scratch / "groups.parquet", row_group_size=GROUP)
+    (scratch / "parts").mkdir(exist_ok=True)
+    for start in range(0, LEVELS, GROUP):
+        pq.write_table(table.slice(start, GROUP), scratch / "parts" / f"{start:06}.parquet")
+    return {
+        "PyArrow's file": scratch / "pyarrow.parquet",
+        "DuckDB's file": scratch / "duckdb.parquet",
+        "Polars' file": scratch / "polars.parquet",
+        "Ten row groups": scratch / "groups.parquet",
+        "Ten files": scratch / "parts",
+    }
+
+
 def main(scratch: Path) -> None:
-    cores, table, output = sorted(os.sched_getaffinity(0)), levels(), scratch / "answers.jsonl"
+    cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
         sys.exit("this needs two cores")
-    groups, single, folder = scratch / "groups.parquet", scratch / "one.parquet", scratch / "parts"
-    pq.write_table(table, groups, row_group_size=GROUP)
-    pq.write_table(table, single)
-    folder.mkdir(exist_ok=True)
-    for start in range(0, LEVELS, GROUP):
-        pq.write_table(table.slice(start, GROUP), folder / f"{start:06}.parquet")
+    files = write_files(scratch)
+    source = files["PyArrow's file"]
+    expected = rival(source).tolist()
 
-    print(f"| 100,000 levels in | Rival | Ours | Times its speed, on {len(cores)} cores ", end="")
-    print("| Two cores over one | The same for two separate jobs |\n|---|--:|--:|--:|--:|--:|")
-    for name, path in ("Ten row groups", groups), ("One row group", single), ("Ten files", folder):
-        runs = [partial(batch, path, output, cores[:count]) for count in (len(cores), 2, 1)]
-        expected = np.concatenate(rival(path)).tolist()
-        for run in runs:
-            run()
-            lines = output.read_bytes().splitlines()
-            assert [json.loads(line)["min_health"] for line in lines] == expected
-        turns: list[Callable[[], object]] = [partial(rival, path), *runs]
-        turns.append(partial(two_jobs, path, scratch, cores))
-        rounds = [[seconds(turn) for turn in turns] for _ in range(ROUNDS)]
-        theirs, ours, two, one, both = np.transpose(rounds)
-        row = [name, f"{np.median(theirs):.3f} s", f"{np.median(ours):.3f} s"]
-        # A shared machine changes speed, so times are compared within a round.
-        for ratios, target in (theirs / ours, 1.5), (one / two, 1.6), (2 * one / both, 0):
-            ratio = float(np.median(ratios))
-            row.append(f"{ratio:.2f} x" + f" MISSED {target}" * (path == groups and ratio < target))
-        print(f"| {' | '.join(row)} |", flush=True)
+    print(f"| 100,000 levels, {len(cores)} cores | Rival, s | Ours, s | Times as fast | Target |")
+    print("|---|--:|--:|--:|--:|")
+    scored = scratch / "scored.parquet"
+    theirs, ours = partial(rival_scores, source, scored), partial(score, source, scored)
+    race("PyArrow's file to a scored file", theirs, ours, 4)
+    assert pl.read_parquet(scored, columns=["min_health"])["min_health"].to_list() == expected
+
+    output = scratch / "answers.jsonl"
+    for name, path in files.items():
+        race(f"{name} to JSON Lines", partial(rival, path), partial(batch, path, output, cores), 2)
+        lines = output.read_bytes().splitlines()
+        assert [json.loads(line)["min_health"] for line in lines] == expected
+
+    groups = files["Ten row groups"]
+    one, two, both = in_turns(
+        partial(batch, groups, output, cores[:1]),
+        partial(batch, groups, output, cores[:2]),
+        partial(two_jobs, groups, scratch, cores),
+    )
+    print("\n| Two cores over one | Ratio | Target |\n|---|--:|--:|")
+    print(f"| One job of ten row groups | {verdict(one / two, 1.6)} |")
+    print(f"| Two separate jobs | {np.median(2 * one / both):.2f} x | |")
 
 
 if __name__ == "__main__":

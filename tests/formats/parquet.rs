@@ -304,3 +304,23 @@ fn a_sound_file_that_cannot_be_read_is_called_what_it_is() {
         &["PARENT\n-1,4,-6\n2,-3,-2", "PAR1\n-1,4,-6\n2,-3,-2"],
     );
 }
+
+/// Its pages are inflated on another thread, whose failure must not pass for the column's end.
+#[test]
+fn a_large_zstd_column_is_read_whole_or_blamed() {
+    let (grids, expected) = random_grids(3000, 40);
+    let properties = WriterProperties::builder()
+        .set_compression(::parquet::basic::Compression::ZSTD(Default::default()))
+        .set_dictionary_enabled(false);
+    let mut file = file(&grids, grids.len(), properties.build());
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(&Bytes::from(file.clone()));
+    assert!(metadata.unwrap().row_group(0).column(0).uncompressed_size() > 8 << 20);
+    assert!(read(&file) == expected);
+
+    let length = file.len();
+    file[length / 2..length * 3 / 4].fill(0);
+    let mut found = read(&file);
+    let error = found.pop().unwrap().unwrap_err();
+    assert!(error.message.starts_with("the Parquet file is"), "{error}");
+    assert!(!found.is_empty() && found.len() < grids.len());
+}

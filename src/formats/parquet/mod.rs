@@ -8,6 +8,7 @@ mod error;
 mod footer;
 mod grid;
 mod hybrid;
+mod inflate;
 mod pages;
 mod records;
 mod schema;

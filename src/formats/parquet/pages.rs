@@ -13,6 +13,7 @@ use parquet::{errors::Result, schema::types::ColumnDescPtr};
 
 use super::error::{damaged, encrypted, refused};
 use super::hybrid::{Hybrid, MAX_WIDTH, varint};
+use super::inflate::{PageSource, ahead_if_slow};
 use super::schema::Meaning;
 use crate::formats::MAX_BYTES;
 use crate::formats::error::{LimitExceeded, MalformedInput};
@@ -20,7 +21,7 @@ use crate::formats::file::InputFile;
 
 /// Takes from each page what is decoded here, and queues the rest for the library.
 pub struct Pages {
-    pages: SerializedPageReader<InputFile>,
+    pages: PageSource,
     queue: mpsc::Sender<Page>,
     pub kind: ColumnDescPtr,
     /// The dictionary, if it holds plain integers that are all good cells.
@@ -50,7 +51,7 @@ impl Pages {
         let pages = SerializedPageReader::new(Arc::new(file.clone()), chunk, 0, None)?;
         let (queue, queued) = mpsc::channel();
         let pages = Self {
-            pages,
+            pages: ahead_if_slow(Box::new(pages), chunk),
             queue,
             kind: chunk.column_descr_ptr(),
             cells: None,
@@ -63,7 +64,7 @@ impl Pages {
 
     /// Moves to the next page, if there is one.
     pub fn turn(&mut self, meaning: Meaning) -> Result<bool> {
-        let Some(mut page) = self.pages.get_next_page()? else {
+        let Some(mut page) = self.pages.next().transpose()? else {
             return Ok(false);
         };
         let count = page.num_values() as usize;
