@@ -66,6 +66,13 @@ def main(scratch: Path) -> None:
     assert run("batch", many)[1] == run("batch", plain)[1]
     report("Time for 80 grids of 1000 x 1000 in Fortran order, over 8", ratio(many, few), 14)
 
+    for height in 40, 160:
+        wide = random.integers(-1000, 1001, (height, 700_000), np.int16)
+        np.save(many, np.asfortranarray(wide))
+        np.save(plain, wide)
+        assert run("batch", many)[1] == run("batch", plain)[1]
+        report(f"Time for {height} x 700,000 in Fortran order, over C order", ratio(many, plain), 4)
+
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))

@@ -61,10 +61,15 @@ fn a_long_plain_line_is_held_to_the_same_rules_as_a_short_one() {
 }
 
 #[test]
-fn a_large_stack_in_fortran_order_gives_each_grid() {
+fn a_large_stack_or_a_wide_grid_in_fortran_order_is_read_as_in_c_order() {
     let cell =
         |grid: usize, row: usize, col: usize| (grid * 1009 + row * 31 + col * 7) as i64 % 120;
-    for (descr, shape) in [("|i1", [37, 500, 470]), (">i4", [9, 700, 401])] {
+    for (descr, shape) in [
+        ("|i1", [37, 500, 470]),
+        (">i4", [9, 700, 401]),
+        ("<i8", [1, 9, 130_001]),
+        (">i8", [2, 7, 160_003]),
+    ] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, npy::stack(descr, true, shape, cell)).unwrap();
         let found = outcomes(open_file(file.path(), Options::default()).unwrap());

@@ -1,4 +1,4 @@
-//! Separates the grids of a large stack in Fortran order.
+//! Separates the grids of a large stack in Fortran order, or the rows of a wide grid.
 //!
 //! Such a stack holds the first cell of every grid, then the second of every grid, and so on. To get
 //! one grid would take a pass over the whole file, so one pass sorts them all into a temporary file.
@@ -47,6 +47,21 @@ pub fn separate(mut cells: InputFile, header: Header) -> io::Result<Option<Input
         }
     }
     InputFile::new(file).map(Some)
+}
+
+/// The same for a lone grid, whose rows are interleaved just as a stack's grids are.
+pub fn in_row_order(cells: InputFile, header: Header) -> io::Result<Option<InputFile>> {
+    if header.count > 1 {
+        return Ok(None);
+    }
+    separate(
+        cells,
+        Header {
+            count: header.rows,
+            rows: 1,
+            ..header
+        },
+    )
 }
 
 /// Turns rows of `width` cells into columns, a few rows at a time so that they stay in the cache.

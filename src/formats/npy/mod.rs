@@ -5,7 +5,7 @@ mod header;
 mod interleaved;
 
 use std::io::{self, Read, Take};
-use std::iter;
+use std::{iter, ops::Range};
 
 use super::entry::{Cells, Entries, Entry, Id};
 use super::error::{LimitExceeded, ReadError};
@@ -104,18 +104,7 @@ impl Array {
                 if index == 0 {
                     self.separated = interleaved::separate(cells.clone(), header)?;
                 }
-                let separated = self.separated.clone();
-                let fetch = move |rows| match &separated {
-                    None => Block::fetch(cells.clone(), header, index..end, rows),
-                    Some(copy) => {
-                        let cells = copy.at((index * header.grid_bytes()) as u64);
-                        let block = Block::fetch(cells, Header { count: 1, ..header }, 0..1, rows)?;
-                        Ok(Block {
-                            grids: index..index + 1,
-                            ..block
-                        })
-                    }
-                };
+                let fetch = self.fetcher(cells, index..end)?;
                 if header.grid_bytes() > BLOCK_BYTES {
                     let band = Box::new(move |rows| Ok(fetch(rows)?.grid(index)));
                     return Ok(Ok(Cells::File {
@@ -128,6 +117,33 @@ impl Array {
             }
         };
         Ok(self.block.insert(block).grid(index).map(Cells::Memory))
+    }
+
+    /// Gives what fetches some rows of these grids, or of the first alone, from wherever is quickest.
+    fn fetcher(
+        &self,
+        mut cells: InputFile,
+        mut grids: Range<usize>,
+    ) -> io::Result<impl Fn(Range<usize>) -> io::Result<Block> + use<>> {
+        let mut header = self.header;
+        let mut in_file = grids.clone();
+        if let Some(copy) = &self.separated {
+            cells = copy.at((grids.start * header.grid_bytes()) as u64);
+            header.count = 1;
+            in_file = 0..1;
+            grids.end = grids.start + 1;
+        }
+        if let Some(copy) = interleaved::in_row_order(cells.clone(), header)? {
+            cells = copy;
+            header.fortran = false;
+        }
+        Ok(move |rows| {
+            let block = Block::fetch(cells.clone(), header, in_file.clone(), rows)?;
+            Ok(Block {
+                grids: grids.clone(),
+                ..block
+            })
+        })
     }
 }
 
