@@ -126,7 +126,9 @@ impl Activity {
 
     /// Notes that the client has sent or taken some bytes.
     pub fn record_bytes(&self, bytes: usize) {
-        self.state.lock().movement.add(bytes, Instant::now());
+        if bytes > 0 {
+            self.state.lock().movement.add(bytes, Instant::now());
+        }
     }
 
     /// Notes that something was solved for the client, which is work however small it was.

@@ -79,7 +79,7 @@ impl Admission {
         };
         let host = Box::new(Admitted {
             admission: self.clone(),
-            open: connection.open_call(activity.clone()),
+            open: connection.open_call(activity.clone(), started),
             until_finished: Mutex::new(Some((self.telemetry.start(method, &request), slot))),
         });
         let call = Call::new(&self.shared, method, started, activity, Some(host));

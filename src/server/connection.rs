@@ -61,8 +61,9 @@ impl Connection {
     }
 
     /// The call counts as open until the result is dropped.
-    pub fn open_call(self: &Arc<Self>, activity: Arc<Activity>) -> OpenCall {
+    pub fn open_call(self: &Arc<Self>, activity: Arc<Activity>, started: Instant) -> OpenCall {
         OpenCall {
+            started,
             key: self.calls.lock().open.insert(activity),
             connection: self.clone(),
             is_stuck: AtomicBool::new(false),
@@ -134,6 +135,7 @@ impl Holder for Connection {
 pub struct OpenCall {
     pub connection: Arc<Connection>,
     key: usize,
+    started: Instant,
     is_stuck: AtomicBool,
 }
 
@@ -153,6 +155,12 @@ impl Drop for OpenCall {
         let mut calls = self.connection.calls.lock();
         calls.open.remove(self.key);
         calls.stuck -= usize::from(*self.is_stuck.get_mut());
-        calls.last_ended = Some(Instant::now());
+        // While other calls are open its start is near enough, and saves reading the clock.
+        let ended = if calls.open.is_empty() {
+            Instant::now()
+        } else {
+            self.started
+        };
+        calls.last_ended = calls.last_ended.max(Some(ended));
     }
 }

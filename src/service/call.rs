@@ -133,7 +133,7 @@ impl Call {
         what: &'static str,
         mut client: F,
     ) -> Result<F::Output> {
-        // Most small calls never wait, and so need neither a timer nor room for one.
+        // A client that keeps up costs no timer.
         if let Some(output) = poll_immediate(&mut client).await {
             return Ok(output);
         }

@@ -46,9 +46,10 @@ impl Bypass {
     }
 
     /// `framed` is a reply behind its prefix. tonic adds a prefix of its own.
-    fn reply_to_tonic(&self, framed: Bytes) -> Bytes {
+    fn reply_to_tonic(&self, mut framed: Bytes) -> Bytes {
         if framed.len() <= SMALL_BYTES {
-            return framed.slice(Prefix::BYTES..);
+            framed.advance(Prefix::BYTES);
+            return framed;
         }
         *self.reply.lock() = Some(framed);
         Bytes::new()

@@ -28,17 +28,13 @@ impl Lease {
     /// A stream that sends nothing for this long has no next message ready, and gives up its lease.
     pub const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-    /// Takes the memory for a stream's next message: from the budget if that has it free, or else
-    /// from the stream's lease, or else by waiting for a new lease.
+    /// Takes the memory for a stream's next message when the budget has none free. It comes from the
+    /// stream's lease, or else from waiting for a new one.
     pub async fn acquire(lease: &mut Option<Self>, call: &Call, bytes: usize) -> Result<Permit> {
-        if let Some(permit) = call.try_acquire(Class::Message, bytes) {
-            *lease = None;
-            return Ok(permit);
-        }
         lease.take_if(|lease| lease.bytes < bytes || lease.expires <= Instant::now());
         let lease = match lease {
             Some(lease) => lease,
-            None => lease.insert(Box::pin(Self::wait_for(call, bytes)).await?),
+            None => lease.insert(Self::wait_for(call, bytes).await?),
         };
         let _queued = call.activity.enter(Phase::Queued);
         Ok(Permit::Leased(lease.grant.clone().lock_owned().await))

@@ -4,10 +4,10 @@
 //! budget before any of it is kept. tonic's own reader reserves whatever length is declared, and its
 //! errors carry no reason.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::stream;
+use futures_util::{future::poll_immediate, stream};
 use http::HeaderMap;
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -70,6 +70,8 @@ pub struct Reader {
     body: Body,
     /// What is left of the last frame.
     unread: Bytes,
+    /// A call can look idle only while it waits, so its bytes are recorded then.
+    bytes_since_wait: usize,
     lease: Option<Lease>,
 }
 
@@ -91,6 +93,7 @@ impl Reader {
             is_gzip,
             body,
             unread: Bytes::new(),
+            bytes_since_wait: 0,
             lease: None,
         })
     }
@@ -186,10 +189,14 @@ impl Reader {
     }
 
     async fn acquire(&mut self, bytes: usize) -> Result<Permit> {
+        if let Some(permit) = self.call.try_acquire(Class::Message, bytes) {
+            self.lease = None;
+            return Ok(permit);
+        }
         if self.call.method.streams_requests {
-            Lease::acquire(&mut self.lease, &self.call, bytes).await
+            Box::pin(Lease::acquire(&mut self.lease, &self.call, bytes)).await
         } else {
-            self.call.acquire(Class::Message, bytes).await
+            Box::pin(self.call.acquire(Class::Message, bytes)).await
         }
     }
 
@@ -213,19 +220,32 @@ impl Reader {
         while self.unread.is_empty() {
             // An empty slice may still hold on to its buffer.
             self.unread = Bytes::new();
-            let next = if may_idle {
-                self.body.frame().await
-            } else {
-                self.call
-                    .unless_stalled("sent nothing", self.body.frame())
-                    .await?
+            let next = match poll_immediate(self.body.frame()).await {
+                Some(next) => next,
+                // Most small calls never wait, and so carry no room for it.
+                None => Box::pin(self.wait_for_frame(may_idle)).await?,
             };
             let Some(frame) = next else { return Ok(false) };
             let frame = frame.map_err(|_| Error::Cancelled)?;
             self.unread = frame.into_data().unwrap_or_default();
-            self.call.activity.record_bytes(self.unread.len());
+            self.bytes_since_wait += self.unread.len();
         }
         Ok(true)
+    }
+
+    async fn wait_for_frame(
+        &mut self,
+        may_idle: bool,
+    ) -> Result<Option<Result<Frame<Bytes>, Status>>> {
+        self.call
+            .activity
+            .record_bytes(mem::take(&mut self.bytes_since_wait));
+        if may_idle {
+            return Ok(self.body.frame().await);
+        }
+        self.call
+            .unless_stalled("sent nothing", self.body.frame())
+            .await
     }
 }
 

@@ -62,20 +62,21 @@ impl<'a> Item<'a> {
 
     #[inline(always)]
     fn merge_grid(&mut self, encoded: &'a [u8]) -> Result<(), Error> {
-        let mut has_rows = false;
         let mut fields = Fields::of("Grid", encoded);
-        while let Some(field) = fields.next()? {
-            match field {
-                (1, Value::Bytes(_)) => has_rows = true,
-                (2, Value::Bytes(packed)) => self.packed.get_or_insert_default().merge(packed)?,
-                (1..=2, _) => return Err(fields.wrong_type()),
-                _ => {}
+        loop {
+            let before = fields;
+            match fields.next()? {
+                None => return Ok(()),
+                Some((1, Value::Bytes(_))) => {
+                    (self.rows, fields) = self.rows.count(encoded, before)?
+                }
+                Some((2, Value::Bytes(packed))) => {
+                    self.packed.get_or_insert_default().merge(packed)?
+                }
+                Some((1..=2, _)) => return Err(fields.wrong_type()),
+                Some(_) => {}
             }
         }
-        if has_rows {
-            self.rows = self.rows.with_those_of(encoded)?;
-        }
-        Ok(())
     }
 
     /// Checks that there is a grid, within the limits.
@@ -374,13 +375,15 @@ struct Rows {
 }
 
 impl Rows {
-    fn with_those_of(mut self, grid: &[u8]) -> Result<Self, Error> {
-        row::count(
+    /// Adds the rows that come next among a grid's `fields`, and gives the fields after them.
+    fn count<'a>(mut self, grid: &[u8], fields: Fields<'a>) -> Result<(Self, Fields<'a>), Error> {
+        let rest = row::count(
             grid,
+            fields,
             #[inline(always)]
             |row| self.add(row),
         )?;
-        Ok(self)
+        Ok((self, rest))
     }
 
     #[inline(always)]

@@ -33,11 +33,15 @@ enum Cells {
     Run(Range<usize>),
 }
 
-/// Checks the encoding of a grid's rows, and counts the cells of each.
-pub fn count(grid: &[u8], mut found: impl FnMut(Count)) -> Result<(), Error> {
+/// Checks the encoding of the rows that come next among a grid's `fields`, and counts their cells.
+/// Gives the fields after them.
+pub fn count<'a>(
+    grid: &[u8],
+    mut fields: Fields<'a>,
+    mut found: impl FnMut(Count),
+) -> Result<Fields<'a>, Error> {
     dispatch!(Level::new(), simd => {
-        let mut rows = Fields::of("Grid", grid);
-        while let Some(mut row) = Row::next_in(&mut rows, grid)? {
+        while let Some(mut row) = Row::take(&mut fields, grid)? {
             let mut count = Count::default();
             while let Some(cells) = row.next()? {
                 let more = match cells {
@@ -49,7 +53,7 @@ pub fn count(grid: &[u8], mut found: impl FnMut(Count)) -> Result<(), Error> {
             }
             found(count);
         }
-        Ok(())
+        Ok(fields)
     })
 }
 
@@ -58,8 +62,12 @@ pub fn count(grid: &[u8], mut found: impl FnMut(Count)) -> Result<(), Error> {
 pub fn unpack<const SIZE: usize>(grid: &[u8], room: &mut [[u8; SIZE]]) -> Result<usize, Error> {
     dispatch!(Level::new(), simd => {
         let mut filled = 0;
-        let mut rows = Fields::of("Grid", grid);
-        while let Some(mut row) = Row::next_in(&mut rows, grid)? {
+        let mut fields = Fields::of("Grid", grid);
+        while fields.bytes_left() > 0 {
+            let Some(mut row) = Row::take(&mut fields, grid)? else {
+                fields.next()?;
+                continue;
+            };
             while let Some(cells) = row.next()? {
                 match cells {
                     Cells::Run(run) if SIZE == 2 && cfg!(target_endian = "little") => {
@@ -91,19 +99,18 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    /// The next row among the `fields` that are left of `grid`.
+    /// Takes the next of the `fields` that are left of `grid`, if it is a row.
     #[inline(always)]
-    fn next_in(fields: &mut Fields<'a>, grid: &[u8]) -> Result<Option<Self>, Error> {
-        while let Some(field) = fields.next()? {
-            if let (1, Value::Bytes(row)) = field {
-                let end = grid.len() - fields.bytes_left();
-                return Ok(Some(Self {
-                    fields: Fields::of("Row", row),
-                    end,
-                }));
-            }
-        }
-        Ok(None)
+    fn take(fields: &mut Fields<'a>, grid: &[u8]) -> Result<Option<Self>, Error> {
+        let mut after = *fields;
+        let Some((1, Value::Bytes(row))) = after.next()? else {
+            return Ok(None);
+        };
+        *fields = after;
+        Ok(Some(Self {
+            fields: Fields::of("Row", row),
+            end: grid.len() - after.bytes_left(),
+        }))
     }
 
     #[inline(always)]
