@@ -166,13 +166,16 @@ start_replica 0
 start_replica 1
 descriptors=$(doc_block docs/deployment.md protoset-out)
 eval "${descriptors//localhost:50051/$ADDRESS}" >/dev/null
-start_envoy '/ timeout: 0s/d'
+# These two must not take the frozen replicas for dead ones.
+start_envoy '/connection_keepalive/d; / timeout: 0s/d'
 control=$PROXY
+start_envoy '/connection_keepalive/d'
+check_half_close "$control"
+
 start_envoy
 
 check_oldest_envoy
 check_json
 check_many_calls
-check_half_close "$control"
 check_rolling_restart
 check_retries

@@ -6,5 +6,6 @@ import sys
 from dungeon_client import Client
 
 with Client(sys.argv[1]) as client:
-    for result in client.stream(json.loads(line)["grid"] for line in sys.stdin):
+    grids = (json.loads(line)["grid"] for line in sys.stdin)
+    for result in client.stream(grids, ahead=2000):
         print(result.index, result.min_health, flush=True)
