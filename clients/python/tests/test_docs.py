@@ -28,9 +28,7 @@ def run(tmp_path, monkeypatch, capsys):
         for code, output in blocks(page):
             code = re.sub(r"localhost:(\d+)", lambda port: servers[port[1]].address, code)
             exec(code, names)  # noqa: S102
-            printed = capsys.readouterr().out
-            # The README may say in its prose that a block prints 7.
-            assert printed == output or (page, printed, output) == ("README.md", "7\n", "")
+            assert capsys.readouterr().out == output
         names["client"].close()
         return names
 
@@ -39,8 +37,9 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_the_readme(run):
-    solved = run("README.md")["solved"][:50]
+def test_the_readme(run, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    solved = run("README.md")["solved"]
     grids = [np.stack(grid).tolist() for grid in solved["grid"]]
     assert_solved(grids, solved["min_health"], solved["moves"])
 
