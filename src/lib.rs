@@ -27,7 +27,10 @@ pub use tonic;
 pub mod service;
 
 #[cfg(feature = "service")]
-#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "for our own host"))]
+#[cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "for our own host")
+)]
 mod pool;
 #[cfg(feature = "service")]
 #[doc(hidden)]
