@@ -124,7 +124,8 @@ def test_an_odd_grid_among_nested_arrays_is_read_as_it_would_be_alone(client, od
         "stream(iter([[[1]]])).__next__()",
     ],
 )
-def test_a_ctrl_c_ends_a_wait_though_polars_has_been_imported(start_mock, call):
+@pytest.mark.parametrize("blocked", [[], [signal.SIGINT.value]], ids=["main thread", "another"])
+def test_a_ctrl_c_ends_a_wait_whichever_thread_it_lands_on(start_mock, call, blocked):
     ended = threading.Event()
 
     def interrupt(request, context, real):
@@ -134,8 +135,11 @@ def test_a_ctrl_c_ends_a_wait_though_polars_has_been_imported(start_mock, call):
         return []
 
     code = f"""
-import os, sys, numpy as np, polars
+import os, signal, sys, threading, numpy as np
+import polars  # It sets SA_RESTART.
 from dungeon_client import Client
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+signal.pthread_sigmask(signal.SIG_BLOCK, {blocked})
 with Client(sys.argv[1], metadata={{"pid": str(os.getpid())}}, stall_timeout=600) as client:
     try:
         client.{call}

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeAlias
 import polars as pl
 
 from ._caller import Caller
-from ._scope import Scope
+from ._scope import CTRL_C_SECONDS, Scope
 from ._threads import Pool, start
 
 # Gives one run of a query the function that adds the answers to each part of the frame.
@@ -24,7 +24,6 @@ Solving: TypeAlias = Callable[[Caller], AbstractContextManager[Callable[[Any], A
 OLDEST_POLARS = "2.0.0"
 
 _PART_ROWS = 4096  # Enough to hide the cost of a call, even for the smallest grids.
-_CTRL_C_SECONDS = 0.1
 _EXIT_SECONDS = 1  # Polars may also drop a source without closing it.
 
 _running_sources: dict[Scope, threading.Event] = {}
@@ -98,7 +97,7 @@ def _interruptibly(
     """
     future = Pool(1).submit(work)
     try:
-        while not wait([future], _CTRL_C_SECONDS).done:
+        while not wait([future], CTRL_C_SECONDS).done:
             yield no_rows
     except BaseException:
         scope.cancel()

@@ -12,6 +12,10 @@ from ._errors import failed
 
 _LONGEST_WAIT = 365 * 24 * 3600  # Stands in for no limit, and fits every clock.
 
+# No wait lasts longer than this at a time. A Ctrl-C does not end one if it lands on another thread,
+# or just before the wait begins, or after Polars has set SA_RESTART.
+CTRL_C_SECONDS = 0.1
+
 
 class Scope:
     def __init__(self, timeout: float | None) -> None:
@@ -49,12 +53,13 @@ class Scope:
             left = self.time_left()
             if ready():
                 return
-            self.changed.wait(left)
+            self.changed.wait(min(left, CTRL_C_SECONDS))
 
     def sleep(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
         with self.changed:
-            self.changed.wait_for(lambda: self.cancelled, min(seconds, self.time_left()))
-        self.time_left()
+            while (left := min(until - time.monotonic(), self.time_left())) > 0:
+                self.changed.wait(min(left, CTRL_C_SECONDS))
 
     @contextmanager
     def owning(self, call: grpc.RpcContext) -> Iterator[None]:

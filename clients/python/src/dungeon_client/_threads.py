@@ -6,14 +6,13 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from ._scope import Scope
+from ._scope import CTRL_C_SECONDS, Scope
 
 T = TypeVar("T")
-
-_FOREVER = 1e9  # Seconds.
 
 
 class Pool:
@@ -59,8 +58,11 @@ def start(thread: threading.Thread) -> bool:
 
 
 def result_of(future: Future[T]) -> T:
-    """Importing Polars sets SA_RESTART, after which a Ctrl-C ends only a wait with a timeout."""
-    return future.result(_FOREVER)
+    """As `future.result()`, but no Ctrl-C is missed."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(CTRL_C_SECONDS)
+    return future.result()
 
 
 def on_main_thread() -> bool:
