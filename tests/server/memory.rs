@@ -162,7 +162,8 @@ async fn an_upload_keeps_one_band_at_a_time() {
 async fn a_burst_of_tiny_frames_leaves_little_behind_in_its_connection() {
     let server = Server::start(&["--threads", "2"]);
     let (mut connections, mut settled) = (Vec::new(), 0);
-    for number in 0..50 {
+    // So many, that the allocator's own steps of a few MiB count for little.
+    for number in 0..600 {
         let connection = Connection::open(&server).await;
         let mut call = connection.call("SolveBatch").await;
         // The frames pile up in the socket, and are there to be read all at once.
@@ -174,16 +175,13 @@ async fn a_burst_of_tiny_frames_leaves_little_behind_in_its_connection() {
         server.signal(Signal::CONT);
         assert_eq!(call.end().next::<()>().await.unwrap(), None);
         connections.push(connection);
-        if number == 9 {
+        if number == 99 {
             settled = server.peak_mib();
         }
     }
-    // 256 KiB for each of the other forty.
-    assert!(
-        server.peak_mib() - settled <= 10,
-        "{} MiB",
-        server.peak_mib() - settled
-    );
+    let kib_each = (server.peak_mib() - settled) * 1024 / 500;
+    println!("{kib_each} KiB for each connection");
+    assert!(kib_each <= 256);
 }
 
 #[tokio::test(flavor = "multi_thread")]
