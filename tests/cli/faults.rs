@@ -156,20 +156,24 @@ fn a_call_ended_for_our_own_blocked_output_is_retried_with_no_time_to_retry() {
     assert_answers(&(first + &batch.finish().exits(0)), &grids, true);
 }
 
-#[test]
-fn an_idle_call_that_the_server_ends_does_not_use_up_the_one_retry() {
-    let mock = Mock::start(Fault::EndsIdleCalls);
-    // Every other connection breaks at once.
-    let mishaps = [CutRequests(u64::MAX), CutRequests(0)].repeat(3);
-    let relay = Relay::start(Some(&mock.address), &mishaps);
-    let mut batch = Running::start(&[
+fn batch_with_one_retry(relay: &Relay) -> Running {
+    Running::start(&[
         "batch",
         "-",
         "--retry-for",
         "0s",
         "--server",
         &relay.address,
-    ]);
+    ])
+}
+
+#[test]
+fn an_idle_call_that_the_server_ends_does_not_use_up_the_one_retry() {
+    let mock = Mock::start(Fault::EndsIdleCalls);
+    // Every other connection breaks at once.
+    let mishaps = [CutRequests(u64::MAX), CutRequests(0)].repeat(3);
+    let relay = Relay::start(Some(&mock.address), &mishaps);
+    let mut batch = batch_with_one_retry(&relay);
     let mut output = String::new();
     for closed in [1, 3, 5] {
         batch.feed("[[1]]\n");
@@ -188,14 +192,7 @@ fn a_batch_whose_idle_connection_is_told_to_go_away_carries_on() {
         Server::start(&[]),
     );
     let relay = Relay::start(Some(&old.address), &[]);
-    let mut batch = Running::start(&[
-        "batch",
-        "-",
-        "--retry-for",
-        "0s",
-        "--server",
-        &relay.address,
-    ]);
+    let mut batch = batch_with_one_retry(&relay);
     batch.feed("[[-6]]\n");
     let first = batch.lines(1);
     relay.point_at(Some(&new.address));
