@@ -1,5 +1,6 @@
 """A run of grids held as whole arrays, so that no step needs Python code for each grid."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -44,7 +45,9 @@ class Batch:
 
 def offsets(sizes: Counts) -> Counts:
     """Where each item starts when they are laid end to end, and where the last one ends."""
-    return np.concatenate(([0], np.cumsum(sizes)))
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=starts[1:])
+    return starts
 
 
 def owners(starts: Counts, marked: NDArray[np.bool_]) -> Counts:
@@ -67,17 +70,21 @@ def misshapen(first_row: Counts, first_cell: Counts) -> NDArray[np.bool_]:
     return bad
 
 
-def split(*bounds: tuple[Counts, int]) -> Iterator[slice]:
-    """Cuts items into the longest runs that keep within each (sizes, most in one run).
+def split(*bounds: tuple[Counts, int], most_items: int = sys.maxsize) -> Iterator[slice]:
+    """Cuts items into the longest runs that keep within every bound.
 
-    An item that is past a bound by itself gets a run of its own.
+    A bound is the size of each item, and the most that a run may hold. An item that is past a bound
+    by itself gets a run of its own.
     """
     # A server's limit may be too large to add to a 64-bit total.
     totals = [(offsets(sizes), min(most, 2**62)) for sizes, most in bounds]
     count = len(bounds[0][0])
     start = 0
     while start < count:
-        past = min(total.searchsorted(total[start] + most, "right") for total, most in totals)
-        stop = max(int(past) - 1, start + 1)
+        stop = start + most_items
+        for total, most in totals:
+            last_within = int(total.searchsorted(total[start] + most, "right")) - 1
+            stop = min(stop, last_within)
+        stop = max(stop, start + 1)
         yield slice(start, stop)
         start = stop

@@ -33,6 +33,34 @@ class _Answers:
     errors: dict[int, DungeonError]
 
 
+@dataclass
+class _Stack:
+    """Some of the good grids of a batch."""
+
+    indices: Counts  # Where each grid is in the batch.
+    rows: Counts
+    cols: Counts
+    cells: Cells
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def move_counts(self) -> Counts:
+        return self.rows + self.cols - 2
+
+    def cut(self, runs: list[slice]) -> list["_Stack"]:
+        starts = offsets(self.rows * self.cols)
+        parts = []
+        for run in runs:
+            cells = self.cells[starts[run.start] : starts[run.stop]]
+            parts.append(_Stack(self.indices[run], self.rows[run], self.cols[run], cells))
+        return parts
+
+    def halves(self) -> list["_Stack"]:
+        middle = len(self) // 2
+        return self.cut([slice(0, middle), slice(middle, len(self))])
+
+
 def solve_all(caller: Caller, grids: Any, route: bool, keep: bool, progress: bool) -> Solutions:
     _input.refuse_tables(grids)
     with progress_bar(operator.length_hint(grids), progress) as advance:
@@ -50,7 +78,8 @@ def solve_many(
     done = 0
 
     pool = Pool(caller.concurrency)
-    futures = (pool.submit(partial(_solve_batch, caller, b, route)) for b in _input.batches(grids))
+    batches = _input.batches(grids)
+    futures = (pool.submit(partial(_solve_batch, caller, batch, route)) for batch in batches)
     try:
         for answers in _in_order(futures, ahead=2 * caller.concurrency):
             for index, error in sorted(answers.errors.items()):
@@ -99,68 +128,56 @@ def _solve_batch(caller: Caller, batch: Batch, route: bool) -> _Answers:
     good = np.flatnonzero(batch.rows)
     if not len(good):
         return answers
-    rows, cols = batch.rows[good], batch.cols[good]
-    starts = offsets(rows * cols)
 
-    def cut_from(first: int) -> deque[slice]:
-        rest = _fit(caller, rows[first:], cols[first:], batch.cells.itemsize, route)
-        return deque(slice(first + run.start, first + run.stop) for run in rest)
-
-    stack_bytes = caller.stack_bytes
-    runs = cut_from(0)
-    while runs:
-        if stack_bytes != caller.stack_bytes:  # Any thread of the job may lower it.
-            stack_bytes = caller.stack_bytes
-            runs = cut_from(runs[0].start)
-        run = runs.popleft()
-        cells = batch.cells if count == 1 else batch.cells[starts[run.start] : starts[run.stop]]
+    unsolved = [_Stack(good, batch.rows[good], batch.cols[good], batch.cells)]  # The next is last.
+    while unsolved:
+        stack = unsolved.pop()
+        # Each stack is measured just before it is sent, since any call may lower a limit.
+        runs = _runs_that_fit(caller, stack, route)
+        if len(runs) > 1:
+            unsolved += reversed(stack.cut(runs))
+            continue
         try:
-            healths, moves = _solve_run(caller, rows[run], cols[run], cells, route)
+            healths, moves = _solve_stack(caller, stack, route)
         except SendLess:
-            runs.appendleft(run)
+            unsolved.append(stack)
         except DungeonError as error:
             if error.reason not in GRID_REASONS:
                 raise
-            if run.stop - run.start == 1:
-                answers.errors[int(good[run.start])] = error
+            if len(stack) == 1:
+                answers.errors[stack.indices.item()] = error
             else:  # A stack fails as a whole. Halving it isolates the grids that are at fault.
-                middle = (run.start + run.stop) // 2
-                runs.extendleft([slice(middle, run.stop), slice(run.start, middle)])
+                unsolved += reversed(stack.halves())
         else:
-            answers.min_health[good[run]] = healths
+            answers.min_health[stack.indices] = healths
             if route:
-                answers.move_counts[good[run]] = rows[run] + cols[run] - 2
+                answers.move_counts[stack.indices] = stack.move_counts()
                 answers.moves.append(moves)
     return answers
 
 
-def _fit(
-    caller: Caller, rows: Counts, cols: Counts, cell_bytes: int, route: bool
-) -> Iterator[slice]:
-    """Cuts grids into runs that each fit one call."""
+def _runs_that_fit(caller: Caller, stack: _Stack, route: bool) -> list[slice]:
+    """Cuts the grids into runs that each fit one call."""
     limits = caller.limits()
-    room = _wire.room(limits, caller.stack_bytes)
-    bounds = [
-        (rows * cols * cell_bytes + _wire.SHAPE_BYTES, room),
-        (np.ones_like(rows), limits.max_stack_grids),
-    ]
+    grid_bytes = stack.rows * stack.cols * stack.cells.itemsize + _wire.SHAPE_BYTES
+    bounds = [(grid_bytes, _wire.room(limits, caller.stack_bytes))]
     if route:
-        bounds.append((rows + cols - 2, limits.max_stack_moves))
-    return split(*bounds)
+        bounds.append((stack.move_counts(), limits.max_stack_moves))
+    return list(split(*bounds, most_items=limits.max_stack_grids))
 
 
-def _solve_run(
-    caller: Caller, rows: Counts, cols: Counts, cells: Cells, route: bool
-) -> tuple[Counts, bytes]:
+def _solve_stack(caller: Caller, stack: _Stack, route: bool) -> tuple[Counts, bytes]:
     """The grids' answers, and all of their moves end to end."""
-    if len(rows) == 1:
-        solution = solve(caller, cells.reshape(rows[0], cols[0]), route, table=False)
+    if len(stack) == 1:
+        grid = stack.cells.reshape(stack.rows[0], stack.cols[0])
+        solution = solve(caller, grid, route, table=False)
         return np.array([solution.min_health]), (solution.moves or "").encode()
-    reply = caller.unary("SolveStack", _wire.stack_request(rows, cols, cells, route))
+    request = _wire.stack_request(stack.rows, stack.cols, stack.cells, route)
+    reply = caller.unary("SolveStack", request)
     healths = np.array(reply.min_health, np.int64)
     moves = reply.moves
-    expected_moves = (rows + cols - 2).sum() if route else 0
-    if len(healths) != len(rows) or healths.min() < 1 or len(moves) != expected_moves:
+    expected_moves = stack.move_counts().sum() if route else 0
+    if len(healths) != len(stack) or healths.min() < 1 or len(moves) != expected_moves:
         raise _wire.bad_reply("a reply that does not match its stack")
     return healths, moves
 

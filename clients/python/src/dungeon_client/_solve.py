@@ -89,8 +89,7 @@ def _send_batch(caller: Caller, grids: list[Cells], route: bool, table: bool) ->
     room = _wire.room(limits)
     sizes = np.array([grid.nbytes + _wire.HEADER_BYTES for grid in grids])
     if sizes[0] <= room:
-        first_run = next(split((sizes, room)))
-        count = min(first_run.stop, limits.max_items_per_message)
+        count = next(split((sizes, room), most_items=limits.max_items_per_message)).stop
         try:
             results = caller.batch(_wire.batch_request(grids[:count], route, table))
             return _wire.read_results(results, count)
