@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from ._batch import Batch, Counts, misshapen, owners, split
+from ._batch import Batch, Counts, owners, ragged, split
 from ._errors import DungeonError
 from ._grid import Cells, as_array, is_pandas
-from ._wire import MESSAGE_ROOM, SHAPE_BYTES, STACK_ROOM
+from ._wire import SHAPE_BYTES, STACK_ROOM
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 
@@ -41,7 +42,7 @@ def batches(column: pa.ChunkedArray) -> Iterator[Batch]:
     # Small chunks are joined, since each would otherwise cost a call.
     chunks = [chunk for chunk in column.chunks if len(chunk)]
     chunk_bytes = np.array([chunk.nbytes for chunk in chunks], np.int64)
-    for run in split((chunk_bytes, MESSAGE_ROOM)):
+    for run in split((chunk_bytes, STACK_ROOM)):
         grids = pa.concat_arrays(chunks[run]) if len(chunks[run]) > 1 else chunks[run.start]
         sizes = np.diff(_offsets(grids.values, _offsets(grids)))
         for part in split((sizes + np.int64(SHAPE_BYTES), STACK_ROOM)):
@@ -66,19 +67,21 @@ def _batch(grids: pa.Array) -> Batch:
     first_row, rows = _children(grids)
     first_cell = _offsets(rows)  # These are many, so they are not made to count from 0.
     cells = rows.values[int(first_cell[0]) : int(first_cell[-1])]
-    starts = first_cell[first_row].astype(np.int64) - first_cell[0]
-    heights = np.diff(first_row).astype(np.int64)
+    starts = first_cell.take(first_row).astype(np.int64) - first_cell[0]
+    heights = np.diff(first_row)
     sizes = np.diff(starts)
 
-    bad = misshapen(first_row, first_cell)
-    # A grid is also bad if it is null, or has a null row or cell.
-    levels = (grids, np.arange(len(grids) + 1)), (rows, first_row), (cells, starts)
-    for array, grid_starts in levels:
-        if array.null_count:
-            bad[owners(grid_starts, array.is_null().to_numpy(zero_copy_only=False))] = True
+    bad = sizes == 0
+    bad[ragged(first_row, first_cell)] = True
+    if grids.null_count:
+        bad |= _nulls(grids)
+    if rows.null_count:
+        bad[owners(first_row, _nulls(rows))] = True
+    if cells.null_count:
+        bad[owners(starts, _nulls(cells))] = True
+        cells = cells.fill_null(0)
 
-    values = (cells.fill_null(0) if cells.null_count else cells).to_numpy()
-    batch = Batch(heights, sizes // np.maximum(heights, 1), values)
+    batch = Batch(heights, sizes // np.maximum(heights, 1), cells.to_numpy())
     if not bad.any():
         return batch
     errors = {index: _explain(grids[index]) for index in np.flatnonzero(bad).tolist()}
@@ -93,13 +96,17 @@ def _offsets(lists: pa.Array, picks: Counts | None = None) -> Cells:
     if not len(lists):  # Its buffer of offsets may be missing.
         return np.zeros(1 if picks is None else len(picks), np.int64)
     starts: Cells = lists.offsets.to_numpy()
-    return starts if picks is None else starts[picks]
+    return starts if picks is None else starts.take(picks)
 
 
-def _children(lists: pa.Array) -> tuple[Cells, pa.Array]:
+def _children(lists: pa.Array) -> tuple[Counts, pa.Array]:
     """The offsets from 0 and what they point into, with anything that lies under a null."""
-    starts = _offsets(lists)
+    starts = _offsets(lists).astype(np.int64)
     return starts - starts[0], lists.values[int(starts[0]) : int(starts[-1])]
+
+
+def _nulls(array: pa.Array) -> NDArray[np.bool_]:
+    return np.asarray(array.is_null())
 
 
 def _explain(grid: pa.Scalar) -> DungeonError:

@@ -52,22 +52,20 @@ def offsets(sizes: Counts) -> Counts:
 
 def owners(starts: Counts, marked: NDArray[np.bool_]) -> Counts:
     """Which of the items at these offsets hold a marked element."""
+    if not marked.any():
+        return np.empty(0, np.int64)
     marks_before = np.searchsorted(np.flatnonzero(marked), starts)
     return np.flatnonzero(np.diff(marks_before))
 
 
-def misshapen(first_row: Counts, first_cell: Counts) -> NDArray[np.bool_]:
-    """Which grids are empty or ragged, given the offsets of their rows and of the rows' cells."""
+def ragged(first_row: Counts, first_cell: Counts) -> Counts:
+    """Which grids are ragged, given the offsets of their rows and of the rows' cells."""
     # A grid is ragged if the width changes anywhere but at its first row.
     widths = np.diff(first_cell)
     changes = np.zeros(len(first_cell), np.bool_)
     np.not_equal(widths[1:], widths[:-1], out=changes[1:-1])
     changes[first_row] = False
-
-    bad: NDArray[np.bool_] = np.diff(first_cell[first_row]) == 0
-    if changes.any():
-        bad[owners(first_row, changes)] = True
-    return bad
+    return owners(first_row, changes)
 
 
 def split(*bounds: tuple[Counts, int], most_items: int = sys.maxsize) -> Iterator[slice]:

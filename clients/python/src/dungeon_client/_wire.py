@@ -57,17 +57,17 @@ def stack_request(rows: Counts, cols: Counts, cells: Cells, route: bool) -> byte
     request = pb.SolveStackRequest(count=len(rows), with_route=route)
     if (rows == rows[0]).all() and (cols == cols[0]).all():
         _describe(request.grids, cells, rows[0], cols[0])
+        sides = b""
     else:
         _describe(request.grids, cells, 0, 0)
-        _add_sides(request, "rows", rows)
-        _add_sides(request, "cols", cols)
-    return _with_cells(request, request.GRIDS_FIELD_NUMBER, cells)
+        sides = _encode_sides("rows", rows) + _encode_sides("cols", cols)
+    return _with_cells(request.SerializeToString() + sides, request.GRIDS_FIELD_NUMBER, cells)
 
 
 def band_request(band: Cells, top: int, total_rows: int, route: bool) -> bytes:
     request = pb.SolveLargeRequest(total_rows=total_rows, first_row=top, with_route=route)
     _describe(request.band, band, *band.shape)
-    return _with_cells(request, request.BAND_FIELD_NUMBER, band)
+    return _with_cells(request.SerializeToString(), request.BAND_FIELD_NUMBER, band)
 
 
 def read_solution(message: Any) -> Solution:
@@ -119,12 +119,12 @@ def _describe(packed: Any, cells: Cells, rows: int, cols: int) -> None:
     packed.cell_type = cells.itemsize.bit_length()  # 1, 2 and 4 bytes are the types 1, 2 and 3.
 
 
-def _add_sides(request: Any, field: str, sides: Counts) -> None:
+def _encode_sides(field: str, sides: Counts) -> bytes:
+    """A SolveStackRequest that has only this list. Protobuf merges messages that are joined."""
     if sides.max() < 0x80:  # Each is its own varint, so no Python integer need be made.
-        number = request.DESCRIPTOR.fields_by_name[field].number
-        request.MergeFromString(_prefix(number, len(sides)) + sides.astype("u1").tobytes())
-    else:
-        getattr(request, field).extend(sides.tolist())
+        number = pb.SolveStackRequest.DESCRIPTOR.fields_by_name[field].number
+        return _prefix(number, len(sides)) + sides.astype(np.uint8).tobytes()
+    return bytes(pb.SolveStackRequest(**{field: sides.tolist()}).SerializeToString())
 
 
 def _fill(item: Any, grid: Cells, route: bool, table: bool) -> Any:
@@ -135,14 +135,14 @@ def _fill(item: Any, grid: Cells, route: bool, table: bool) -> Any:
     return item
 
 
-def _with_cells(request: Any, field: int, cells: Cells) -> bytes:
-    """Encodes a request whose PackedGrid lacks its cells, with one copy of them in place of four.
+def _with_cells(request: bytes, field: int, cells: Cells) -> bytes:
+    """Adds the cells to the PackedGrid in this field of an encoded request.
 
-    Protobuf merges messages that are joined, so the cells follow in a message of their own.
+    They follow as a message of their own, which copies them once where protobuf would four times.
     """
     inner = _prefix(pb.PackedGrid.CELLS_FIELD_NUMBER, cells.nbytes)
     outer = _prefix(field, len(inner) + cells.nbytes)
-    return b"".join((request.SerializeToString(), outer, inner, cells.data))
+    return b"".join((request, outer, inner, cells.data))
 
 
 def _prefix(number: int, length: int) -> bytes:
