@@ -132,6 +132,22 @@ def test_a_lazy_frame_is_solved_only_when_it_is_collected(start_server):
         solved.collect()
 
 
+def test_many_small_grids_take_few_calls(start_mock):
+    calls = []
+
+    def count(request, context, real):
+        calls.append(request.count)
+        return real(request)
+
+    numbers = pl.DataFrame({"id": range(100_000)})
+    frame = numbers.with_columns(grid=(-pl.col("id")).reshape((-1, 1, 1)))
+    with Client(start_mock(SolveStack=count)) as client:
+        solved = client.solve_table(frame.lazy()).collect()
+    assert solved["min_health"].to_list() == list(range(1, 100_001))
+    assert calls[0] == 4096
+    assert len(calls) <= 6
+
+
 def test_lazy_polars_on_one_thread(tmp_path, monkeypatch):
     monkeypatch.setenv("POLARS_MAX_THREADS", "1")
     pq.write_table(pa.table({"grid": [DUNGEON] * 30_000}), tmp_path / "in", 1000)

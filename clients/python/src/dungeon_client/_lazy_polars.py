@@ -4,7 +4,7 @@ import atexit
 import re
 import threading
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -16,6 +16,7 @@ import polars as pl
 from ._caller import Caller
 from ._scope import CTRL_C_SECONDS, Scope
 from ._threads import Pool, start
+from ._wire import STACK_BYTES
 
 # Gives one run of a query the function that adds the answers to each part of the frame.
 Solving: TypeAlias = Callable[[Caller], AbstractContextManager[Callable[[Any], Any]]]
@@ -23,7 +24,8 @@ Solving: TypeAlias = Callable[[Caller], AbstractContextManager[Callable[[Any], A
 # Older releases panic on some queries, or hide a DungeonError inside their own error.
 OLDEST_POLARS = "2.0.0"
 
-_PART_ROWS = 4096  # Enough to hide the cost of a call, even for the smallest grids.
+_PART_ROWS = 4096  # Polars counts a part in rows, so this bounds the memory for large grids.
+_JOINED_BYTES = STACK_BYTES // 2  # Two parts below this size still fit one call.
 _EXIT_SECONDS = 1  # Polars may also drop a source without closing it.
 
 _running_sources: dict[Scope, threading.Event] = {}
@@ -47,11 +49,14 @@ def solved_frame(
 
     def parts(columns: Any, predicate: Any, rows: int | None) -> Generator[Any, None, None]:
         wanted = frame if rows is None else frame.head(rows)
+        nothing = _select(no_rows, columns)
         caller = renew()
         with _ended_before_exit(caller.scope), solving(caller) as solve_part:
-            for part in wanted.collect_batches(chunk_size=_PART_ROWS):
-                work = partial(solve_part, part)
-                solved = yield from _interruptibly(caller.scope, work, _select(no_rows, columns))
+            for part in _joined(wanted.collect_batches(chunk_size=_PART_ROWS)):
+                if part is None:
+                    yield nothing  # Polars acts on a Ctrl-C only when its source yields.
+                    continue
+                solved = yield from _interruptibly(caller.scope, partial(solve_part, part), nothing)
                 if predicate is not None:
                     solved = solved.filter(predicate)
                 yield _select(solved, columns)
@@ -88,13 +93,32 @@ class _ClosedOnThread:
         return next(self._generator)
 
 
+def _joined(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame | None]:
+    """Joins small parts, since each would cost a call. Yields None for a part that it holds back.
+
+    The size starts at one part and doubles, so a query that needs only a few rows gets them soon.
+    """
+    held: list[pl.DataFrame] = []
+    held_bytes = 0.0
+    enough_bytes = 0.0
+    for part in parts:
+        held.append(part)
+        held_bytes += part.estimated_size()
+        if held_bytes < enough_bytes:
+            yield None
+            continue
+        yield pl.concat(held)
+        enough_bytes = min(2 * held_bytes, _JOINED_BYTES)
+        held = []
+        held_bytes = 0
+    if held:
+        yield pl.concat(held)
+
+
 def _interruptibly(
     scope: Scope, work: Callable[[], Any], no_rows: Any
 ) -> Generator[Any, None, Any]:
-    """Returns what the work does, and yields empty frames meanwhile.
-
-    Polars acts on a Ctrl-C only when its source yields, and a call may wait for minutes.
-    """
+    """Returns what the work does. A call may wait for minutes, so it yields `no_rows` meanwhile."""
     future = Pool(1).submit(work)
     try:
         while not wait([future], CTRL_C_SECONDS).done:
