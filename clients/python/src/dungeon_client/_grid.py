@@ -21,17 +21,17 @@ _PLAIN = list, tuple, np.ndarray
 _NUMBERS = numbers.Real, Decimal
 _WIRE_TYPES = [(np.dtype(f"<i{size}"), 1 << (8 * size - 1)) for size in (1, 2, 4)]
 _BLOCK_CELLS = 1 << 17  # Few enough to stay in the cache between passes.
-SMALL_CELLS = 4096  # Quick to read, and too few to fill a socket.
+_SMALL_CELLS = 4096  # Quick to read, and too few to fill a socket.
 
 
 def is_small(grid: Any) -> bool:
     """Whether the grid is known to be small without reading it."""
     if isinstance(grid, np.ndarray) and grid.dtype != object:
-        return grid.size <= SMALL_CELLS
+        return grid.size <= _SMALL_CELLS
     if not isinstance(grid, _PLAIN):
-        return isinstance(grid, str | bytes) and len(grid) <= 4 * SMALL_CELLS
+        return isinstance(grid, str | bytes) and len(grid) <= 4 * _SMALL_CELLS
     try:
-        return len(grid) * len(grid[0]) <= SMALL_CELLS
+        return len(grid) * len(grid[0]) <= _SMALL_CELLS
     except (TypeError, IndexError):  # It is no grid.
         return False
 

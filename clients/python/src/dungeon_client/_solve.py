@@ -12,7 +12,7 @@ from . import _wire
 from ._batch import split
 from ._caller import Caller
 from ._errors import DungeonError
-from ._grid import SMALL_CELLS, Cells, as_array, check, is_small, pack
+from ._grid import Cells, as_array, check, is_small, pack
 from ._replicas import Lane
 from ._results import Solution
 from ._threads import off_main_thread, on_main_thread
@@ -26,7 +26,7 @@ GRID_REASONS = "BAD_CELL", "LIMIT_EXCEEDED"
 def solve(caller: Caller, grid: object, route: bool, table: bool) -> Solution:
     cells = as_array(grid)
     # A grid that may be too large for memory is only checked here, and is packed in bands.
-    if cells.size <= SMALL_CELLS:
+    if cells.size <= _wire.MESSAGE_ROOM:
         cells = pack(cells)
     else:
         check(cells)
