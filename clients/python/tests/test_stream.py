@@ -283,3 +283,17 @@ def test_a_key_that_fails_is_the_error_of_its_item(start_server, collect, raised
     for each in kept, error:
         assert str(each).startswith(f"MALFORMED_INPUT: grid 2: key raised {raised.__name__}")
         assert isinstance(each.__cause__, raised)
+
+
+def test_the_thread_of_an_idle_stream_does_not_poll(client, monkeypatch):
+    wait, timeouts = threading.Condition.wait, queue.SimpleQueue()
+
+    def record(condition, timeout=None):
+        if threading.current_thread().name == "dungeon-stream":
+            timeouts.put(timeout)
+        return wait(condition, timeout)
+
+    monkeypatch.setattr(threading.Condition, "wait", record)
+    with client.stream(itertools.repeat(DUNGEON), ahead=1) as results:
+        next(results)
+        assert timeouts.get(timeout=60) > 1

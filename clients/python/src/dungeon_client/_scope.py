@@ -12,9 +12,13 @@ from ._errors import failed
 
 _LONGEST_WAIT = 365 * 24 * 3600  # Stands in for no limit, and fits every clock.
 
-# No wait lasts longer than this at a time. A Ctrl-C does not end one if it lands on another thread,
-# or just before the wait begins, or after Polars has set SA_RESTART.
+# The main thread waits no longer than this at a time. A Ctrl-C does not end a wait if it lands on
+# another thread, or just before the wait begins, or after Polars has set SA_RESTART.
 CTRL_C_SECONDS = 0.1
+
+
+def on_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
 
 
 class Scope:
@@ -53,13 +57,18 @@ class Scope:
             left = self.time_left()
             if ready():
                 return
-            self.changed.wait(min(left, CTRL_C_SECONDS))
+            self._wait(left)
 
     def sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         with self.changed:
             while (left := min(until - time.monotonic(), self.time_left())) > 0:
-                self.changed.wait(min(left, CTRL_C_SECONDS))
+                self._wait(left)
+
+    def _wait(self, seconds: float) -> None:
+        if on_main_thread():
+            seconds = min(seconds, CTRL_C_SECONDS)
+        self.changed.wait(seconds)
 
     @contextmanager
     def owning(self, call: grpc.RpcContext) -> Iterator[None]:

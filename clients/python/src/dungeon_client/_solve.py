@@ -15,7 +15,8 @@ from ._errors import DungeonError
 from ._grid import Cells, as_array, check, is_small, pack
 from ._replicas import Lane
 from ._results import Solution
-from ._threads import off_main_thread, on_main_thread
+from ._scope import on_main_thread
+from ._threads import off_main_thread
 
 Outcome: TypeAlias = Solution | DungeonError
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from ._scope import CTRL_C_SECONDS, Scope
+from ._scope import CTRL_C_SECONDS, Scope, on_main_thread
 
 T = TypeVar("T")
 
@@ -63,10 +63,6 @@ def result_of(future: Future[T]) -> T:
         with suppress(TimeoutError):
             future.exception(CTRL_C_SECONDS)
     return future.result()
-
-
-def on_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
 
 
 def off_main_thread(scope: Scope, work: Callable[[], T]) -> T:
