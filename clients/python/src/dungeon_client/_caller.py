@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -45,6 +45,26 @@ class SendLess(Exception):
     """A stack may have failed for its size. Cut it again, to the lowered `stack_bytes`."""
 
 
+class _Backoff:
+    """The delays between the attempts of one call, until `retry_for` seconds of failure."""
+
+    def __init__(self, retry_for: float) -> None:
+        self.failures = 0
+        self._retry_for = retry_for
+        self._give_up_at = math.inf
+        self._longest_delay = _FIRST_BACKOFF
+
+    def after_failure(self, pushback: float | None) -> float | None:
+        """The seconds to wait, or None to give up. `pushback` is the server's own choice."""
+        now = time.monotonic()
+        self.failures += 1
+        if self.failures == 1:
+            self._give_up_at = now + self._retry_for
+        delay = self._longest_delay * random.uniform(0.5, 1) if pushback is None else pushback
+        self._longest_delay = min(2 * self._longest_delay, _LONGEST_BACKOFF)
+        return delay if now + delay < self._give_up_at else None
+
+
 @dataclass
 class Caller:
     """Makes the calls of one use of a client, such as one `solve_many`."""
@@ -69,6 +89,7 @@ class Caller:
         def attempt(channel: Channel, patience: float) -> list[Any]:
             if self.lane == Lane.SHARED:
                 return list(self._replies(channel, patience, method, request))
+            # A small call blocks in gRPC, which is quicker but cannot be cancelled.
             call = channel.method("unary_unary", method)
             reply = call(request, min(patience, self.scope.time_left()), self.metadata or None)
             return [] if reply is None else [reply]
@@ -137,11 +158,13 @@ class Caller:
         lane: Lane = Lane.SHARED,
         can_split: bool = False,
     ) -> T:
-        """`attempt` gets a channel, and the seconds of silence that it should put up with."""
+        """`attempt` gets a channel, and the seconds of silence that it should put up with.
+
+        With `can_split`, a failure that may be due to the request's size raises `SendLess`.
+        """
         patience = self.stall_timeout
-        backoff = _FIRST_BACKOFF
-        give_up_at = math.inf
-        for number in itertools.count(1):
+        backoff = _Backoff(self.retry_for)
+        while True:
             self.scope.time_left()
             started = time.monotonic()
             replica, channel = self.replicas.borrow(lane, patience)
@@ -161,7 +184,8 @@ class Caller:
                 raise error
             if _is_bare(error) and not self.scope.cancelled:
                 self.replicas.check()
-            self._wait_after(error, 0)  # The replica is not to blame if the scope has ended.
+            with _naming_last_attempt(error):
+                self.scope.time_left()  # The replica is not to blame if the scope has ended.
             wasted = time.monotonic() - started
             replica.avoid(wasted)
             if send_less:
@@ -169,27 +193,17 @@ class Caller:
                 self.stack_bytes = MESSAGE_BYTES
                 raise SendLess
 
-            now = time.monotonic()
-            give_up_at = min(give_up_at, now + self.retry_for)
-            delay = backoff * random.uniform(0.5, 1) if pushback is None else pushback
-            if now + delay >= give_up_at:
-                break
-            level = logging.WARNING if number == _WARN_AT_ATTEMPT else logging.INFO
+            delay = backoff.after_failure(pushback)
+            if delay is None:
+                raise error
+            level = logging.WARNING if backoff.failures == _WARN_AT_ATTEMPT else logging.INFO
             log.log(level, "trying again after %s", error)
-            self._wait_after(error, delay)
-            backoff = min(2 * backoff, _LONGEST_BACKOFF)
+            with _naming_last_attempt(error):
+                self.scope.sleep(delay)
             # If it lasted long enough to miss a ping or its deadline, the replica or the link may
             # only be slow.
             if _is_bare(error) and wasted >= patience / 2:
                 patience *= 2
-        raise error
-
-    def _wait_after(self, error: DungeonError, seconds: float) -> None:
-        """Sleeps. If the scope has ended or does so, raises that, naming the attempt's error."""
-        try:
-            self.scope.sleep(seconds)
-        except DungeonError as end:
-            raise failed(end.code, f"{end.message}; the last attempt gave {error}") from None
 
     def _learn_limit(self, error: DungeonError) -> None:
         """Lowers a limit when the replica that reported it was not the strictest."""
@@ -200,6 +214,15 @@ class Caller:
             lowered.CopyFrom(known)
             setattr(lowered, name, min(getattr(known, name), int(error.metadata["max"])))
             self.replicas.limits = lowered
+
+
+@contextmanager
+def _naming_last_attempt(error: DungeonError) -> Iterator[None]:
+    """If the scope ends within the block, its error also tells why the last attempt failed."""
+    try:
+        yield
+    except DungeonError as end:
+        raise failed(end.code, f"{end.message}; the last attempt gave {error}") from None
 
 
 def _patience_for_large(channel: Channel, patience: float) -> float:
