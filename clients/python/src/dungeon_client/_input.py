@@ -41,13 +41,10 @@ def batches(grids: Any) -> Iterator[Batch]:
         grids = np.asarray(grids)
     if isinstance(grids, np.ndarray) and _is_stack(grids):
         return _stacked(np.asarray(grids))
-    is_column = is_pandas(grids) or (type(grids) is np.ndarray and grids.ndim == 1)
-    if is_column and grids.dtype == object:
+    if _is_column_of_objects(grids):
         grids = grids.tolist()
-    if type(grids) is list:
-        first = next((grid for grid in grids if grid is not None), None)
-        if _nested_size(first):
-            return _from_pandas(grids)
+    if type(grids) is list and _starts_with_nested_arrays(grids):
+        return _from_pandas(grids)
     return _one_by_one(grids)
 
 
@@ -73,6 +70,16 @@ def _is_stack(grids: Cells) -> bool:
     return grids.ndim == 3 and grids.size > 0 and numeric
 
 
+def _is_column_of_objects(grids: Any) -> bool:
+    is_column = is_pandas(grids) or (type(grids) is np.ndarray and grids.ndim == 1)
+    return is_column and grids.dtype == object
+
+
+def _starts_with_nested_arrays(grids: list[Any]) -> bool:
+    first = next((grid for grid in grids if grid is not None), None)
+    return _nested_size(first) > 0
+
+
 def _stacked(grids: Cells) -> Iterator[Batch]:
     count, rows, cols = grids.shape
     step = max(1, STACK_ROOM // (rows * cols + SHAPE_BYTES))
@@ -85,11 +92,11 @@ def _from_pandas(grids: list[Any]) -> Iterator[Batch]:
     """Grids as pandas reads them from Parquet: each is an array of arrays, one for each row."""
     sizes = np.fromiter(map(_nested_size, grids), np.int64, len(grids))
     for run in split((sizes + SHAPE_BYTES, MESSAGE_ROOM)):
-        batch = _nested(grids[run], sizes[run] > 0)
-        if batch:
-            yield batch
-        else:
+        batch = _join_nested(grids[run], sizes[run] > 0)
+        if batch is None:
             yield from _one_by_one(grids[run])
+        else:
+            yield batch
 
 
 def _nested_size(grid: Any) -> int:
@@ -100,19 +107,17 @@ def _nested_size(grid: Any) -> int:
     return len(grid) * first_row.size if type(first_row) is np.ndarray else 0
 
 
-def _nested(grids: list[Any], nested: NDArray[np.bool_]) -> Batch | None:
-    """Joins all the rows in one step, if they are plain arrays of one type of number."""
+def _join_nested(grids: list[Any], nested: NDArray[np.bool_]) -> Batch | None:
+    """Reads the grids in one step, or gives None if one of them has to be read alone.
+
+    `nested` marks the arrays of arrays. Any other grid must be a bad one, such as a null.
+    """
     if not nested.any():
         return None
     picked = list(itertools.compress(grids, nested.tolist()))
     rows = np.concatenate(picked).tolist()
-    if set(map(type, rows)) != {np.ndarray} or rows[0].dtype.kind not in NUMERIC:
-        return None
-    try:
-        cells = np.concatenate(rows, dtype=rows[0].dtype, casting="no")
-    except (TypeError, ValueError):  # They differ in type or in dimensions.
-        return None
-    if cells.ndim != 1:
+    cells = _join_rows(rows)
+    if cells is None:
         return None
 
     heights = np.zeros(len(grids), np.int64)
@@ -131,6 +136,17 @@ def _nested(grids: list[Any], nested: NDArray[np.bool_]) -> Batch | None:
             errors[index] = error
     batch = Batch(heights, sizes // np.maximum(heights, 1), cells)
     return batch.without(errors, sizes) if errors else batch
+
+
+def _join_rows(rows: list[Any]) -> Cells | None:
+    """The cells end to end, if the rows are plain 1-D arrays of one type of number."""
+    if set(map(type, rows)) != {np.ndarray} or rows[0].dtype.kind not in NUMERIC:
+        return None
+    try:
+        cells: Cells = np.concatenate(rows, dtype=rows[0].dtype, casting="no")
+    except (TypeError, ValueError):  # They differ in type or in dimensions.
+        return None
+    return cells if cells.ndim == 1 else None
 
 
 def _one_by_one(grids: Iterable[object]) -> Iterator[Batch]:

@@ -62,6 +62,7 @@ class _Stack:
 
 
 def solve_all(caller: Caller, grids: Any, route: bool, keep: bool, progress: bool) -> Solutions:
+    """`solve_many` as a whole job, with a progress bar of its own."""
     _input.refuse_tables(grids)
     with progress_bar(operator.length_hint(grids), progress) as advance:
         return solve_many(caller, grids, route, keep, advance)

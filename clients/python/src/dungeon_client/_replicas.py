@@ -58,8 +58,12 @@ class Replica:
     last_used: int = 0
     avoid_until: float = 0
 
+    def rank(self, now: float) -> tuple[float, int, int]:
+        """The lowest is used next: first by how soon it may be, then by load, and then in turn."""
+        return max(self.avoid_until, now), self.open_calls, self.last_used
+
     def avoid(self, wasted: float) -> None:
-        """Prefers the others for so long that trying this one wastes a tenth of the time."""
+        """Prefers the others for ten times as long as the failed call took, within limits."""
         seconds = min(max(10 * wasted, _SHORTEST_AVOIDANCE), _LONGEST_AVOIDANCE)
         self.avoid_until = time.monotonic() + seconds
 
@@ -89,9 +93,7 @@ class Replicas:
         with self._lock:
             if self._closed:
                 raise failed(grpc.StatusCode.CANCELLED, "the client was closed")
-            replica = min(
-                self._replicas, key=lambda r: (max(r.avoid_until, now), r.open_calls, r.last_used)
-            )
+            replica = min(self._replicas, key=lambda replica: replica.rank(now))
             if (lane, patience) not in replica.channels:
                 channel = self._open(replica.target, lane, patience)
                 replica.channels[lane, patience] = Channel(channel, _target.is_unix(replica.target))

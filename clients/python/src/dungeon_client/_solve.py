@@ -1,7 +1,7 @@
 """Solves one grid of any size, or the first few of those that a stream holds."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -59,12 +59,7 @@ def solve_alone(caller: Caller, grid: Cells | DungeonError, route: bool, table: 
     """As `solve_blocking`, but an error that is the grid's own fault is returned."""
     if isinstance(grid, DungeonError):
         return grid
-    try:
-        return solve_blocking(caller, grid, route, table)
-    except DungeonError as error:
-        if error.reason not in GRID_REASONS:
-            raise
-        return error
+    return _outcome(lambda: solve_blocking(caller, grid, route, table))
 
 
 def solve_first(
@@ -98,12 +93,16 @@ def _send_batch(caller: Caller, grids: list[Cells], route: bool, table: bool) ->
             if error.reason != "LIMIT_EXCEEDED":
                 raise
     # The first grid is too large for a batch, or this replica takes less than the others.
+    return [_outcome(lambda: solve(caller, grids[0], route, table))]
+
+
+def _outcome(solve_grid: Callable[[], Solution]) -> Outcome:
     try:
-        return [solve(caller, grids[0], route, table)]
+        return solve_grid()
     except DungeonError as error:
         if error.reason not in GRID_REASONS:
             raise
-        return [error]
+        return error
 
 
 def _send_one(caller: Caller, grid: Cells, route: bool, table: bool) -> Solution:

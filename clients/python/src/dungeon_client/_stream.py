@@ -122,8 +122,7 @@ class StreamJob:
             index = self._answered + position
             item = self.backlog.items[position] if self.backlog.key else None
             if isinstance(outcome, Solution):
-                fields = outcome.min_health, outcome.moves, outcome.health, outcome.table
-                results.append(Result(index, *fields, error=None, item=item))
+                results.append(_solved(index, outcome, item))
             elif self._keep:
                 results.append(Result(index, error=at_index(outcome, index), item=item))
             elif results:
@@ -202,6 +201,12 @@ class AsyncStream:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _solved(index: int, solution: Solution, item: object) -> Result:
+    return Result(
+        index, solution.min_health, solution.moves, solution.health, solution.table, item=item
+    )
 
 
 def _hand_over(unanswered: list[Any], failure: BaseException) -> None:

@@ -132,10 +132,12 @@ class TableJob:
         health: Any = np.asarray(many.min_health)
         if self.keep:
             health = pd.arrays.IntegerArray(health, np.ma.getmaskarray(many.min_health))
-        texts = (pd.array(_texts(many, name), "string") for name in self.added_texts)
+        columns = {"min_health": health}
+        for name in self.added_texts:
+            columns[name] = pd.array(_texts(many, name), "string")
         solved = frame.assign()  # A copy, which is shallow where pandas copies on write.
-        lower_levels = [""] * (frame.columns.nlevels - 1)
-        for name, values in zip(self.added, [health, *texts], strict=True):
+        lower_levels = [""] * (frame.columns.nlevels - 1)  # In a MultiIndex, a name is a tuple.
+        for name, values in columns.items():
             solved[(name, *lower_levels) if lower_levels else name] = values
         return solved
 
