@@ -1,7 +1,5 @@
 //! One column of a row group, decoded a record at a time into buffers that are used again.
 
-use std::mem;
-
 use parquet::{errors::Result, file::metadata::ColumnChunkMetaData};
 
 use super::{
@@ -14,9 +12,6 @@ use crate::formats::{error::LimitExceeded, file::InputFile, number};
 
 /// The most cells in one grid. A few bytes of levels can stand for billions.
 const MAX_CELLS: usize = 1 << 26;
-/// The repetition levels of a grid's first place, and of one that goes on with its row.
-const NEW_GRID: u8 = 0;
-const SAME_ROW: u8 = 2;
 
 /// The current record: a level for each place in it, and a value for each that is not null.
 pub struct Column {
@@ -53,43 +48,35 @@ impl Column {
         self.rows.clear();
         self.cells.clear();
         self.first_bad = None;
-        let has_lists = self.pages.kind.max_rep_level() > 0;
-        let mut places = 0;
-        // The places of this page that have been counted, and are not yet decoded.
-        let mut unread = 0;
-        while has_lists || places == 0 {
-            if self.pages.left == 0 {
-                self.read(mem::take(&mut unread))?;
-                if !self.pages.turn(self.meaning)? {
-                    break;
-                }
-                continue;
-            }
-            let repetitions = &mut self.pages.repetitions;
-            let mut count = 1;
-            if has_lists {
-                let run = repetitions
-                    .peek()
-                    .ok_or_else(|| damaged("a page has too few levels"))?;
-                match (run, self.rows.last_mut()) {
-                    ((NEW_GRID, _), Some(_)) => break,
-                    ((SAME_ROW, alike), Some(row)) => {
-                        count = alike.min(self.pages.left).min(MAX_CELLS);
-                        *row += count as u32;
-                    }
-                    _ => self.rows.push(1),
-                }
-                repetitions.skip(count);
-            }
-            self.pages.left -= count;
-            places += count;
-            unread += count;
-            if places > MAX_CELLS {
+        if self.pages.kind.max_rep_level() > 0 {
+            return self.read_lists();
+        }
+        let has_record = self.pages.find_place(self.meaning)?;
+        if has_record {
+            self.read(1)?;
+        }
+        Ok(has_record)
+    }
+
+    /// Decodes one grid, which may go on over several pages.
+    fn read_lists(&mut self) -> Result<bool> {
+        let mut total = 0;
+        while self.pages.find_place(self.meaning)? {
+            let most = self.pages.left.min(MAX_CELLS + 1 - total);
+            let places = self.pages.repetitions.count_rows(&mut self.rows, most);
+            let places = places.ok_or_else(|| damaged("a page has too few levels"))?;
+            total += places;
+            if total > MAX_CELLS {
                 let message = format!("a grid has more cells than the limit of {MAX_CELLS}");
                 return Err(refused(LimitExceeded, message));
             }
+            self.read(places)?;
+            // The rest of the page belongs to later grids.
+            if self.pages.left > 0 {
+                break;
+            }
         }
-        self.read(unread).map(|()| places > 0)
+        Ok(total > 0)
     }
 
     /// Decodes more places of the page.
@@ -101,6 +88,7 @@ impl Column {
             pages,
             ..
         } = self;
+        pages.left -= places;
         let start = cells.len();
         if let (Some(indexes), Some(dictionary)) = (&mut pages.indexes, &pages.cells) {
             definitions.resize(definitions.len() + places, pages.kind.max_def_level());

@@ -6,6 +6,12 @@ use bytes::Bytes;
 /// The widest numbers of which four fit in a word that starts at any bit of a byte.
 pub const MAX_WIDTH: usize = 14;
 
+/// The repetition levels of a grid's first place, and of one that goes on with its row.
+const NEW_GRID: u64 = 0;
+const SAME_ROW: u64 = 2;
+/// A word that has `SAME_ROW` in every two bits.
+const SAME_ROWS: u64 = u64::MAX / 3 * SAME_ROW;
+
 /// Its methods give nothing if the data is damaged.
 #[derive(Default)]
 pub struct Hybrid {
@@ -31,50 +37,68 @@ impl Hybrid {
         }
     }
 
-    /// The next number of two bits, and how many times in a row it is sure to come.
-    #[inline(always)]
-    pub fn peek(&mut self) -> Option<(u8, usize)> {
-        self.find_run()?;
-        let word = self.word();
-        let alike = 1 + (word ^ word >> 2).trailing_zeros().min(54) as usize / 2;
-        let count = if self.step == 0 {
-            self.left
-        } else {
-            alike.min(self.left)
-        };
-        Some((word as u8 & 3, count))
-    }
-
-    /// Passes numbers that `peek` has counted.
-    pub fn skip(&mut self, count: usize) {
-        self.bit += count * self.step;
-        self.left -= count;
+    /// Reads up to `most` repetition levels, and adds each place to its row in `rows`. It stops
+    /// before the first place of the next grid, and gives the number of places that it has read.
+    pub fn count_rows(&mut self, rows: &mut Vec<u32>, most: usize) -> Option<usize> {
+        let mut places = 0;
+        while places < most {
+            self.find_run()?;
+            let word = word_at(&self.bytes, self.bit);
+            let level = word & 3;
+            if level == NEW_GRID && !rows.is_empty() {
+                break;
+            }
+            // This place, and those after it that go on with its row.
+            let count = if self.step > 0 {
+                1 + ((word >> 2) ^ SAME_ROWS).trailing_zeros().min(54) as usize / 2
+            } else if level == SAME_ROW {
+                self.left
+            } else {
+                1
+            };
+            let count = count.min(self.left).min(most - places);
+            match rows.last_mut() {
+                Some(row) if level == SAME_ROW => *row += count as u32,
+                _ => rows.push(count as u32),
+            }
+            self.skip(count);
+            places += count;
+        }
+        Some(places)
     }
 
     /// Fills `cells` with what the next numbers stand for in `dictionary`.
     pub fn look_up(&mut self, dictionary: &[i32], mut cells: &mut [i32]) -> Option<()> {
         while !cells.is_empty() {
             self.find_run()?;
-            let (fours, rest) = cells
-                .split_off_mut(..self.left.min(cells.len()))?
-                .as_chunks_mut();
-            fours
-                .iter_mut()
-                .try_for_each(|four: &mut [_; 4]| self.fill(dictionary, four))?;
-            self.fill(dictionary, rest)?;
+            let run = cells.split_off_mut(..self.left.min(cells.len()))?;
+            // These are copies, so that they stay in registers.
+            let bytes = &self.bytes[..];
+            let mask = (1 << self.width) - 1;
+            let step = self.step;
+            let mut bit = self.bit;
+            let mut fill = |cells: &mut [i32]| {
+                let mut word = word_at(bytes, bit);
+                bit += 4 * step;
+                for cell in cells {
+                    *cell = *dictionary.get(word as usize & mask)?;
+                    word >>= step;
+                }
+                Some(())
+            };
+            let (fours, rest) = run.as_chunks_mut::<4>();
+            for four in fours {
+                fill(four)?;
+            }
+            fill(rest)?;
+            self.skip(run.len());
         }
         Some(())
     }
 
-    #[inline(always)]
-    fn fill(&mut self, dictionary: &[i32], cells: &mut [i32]) -> Option<()> {
-        let mut word = self.word();
-        self.skip(cells.len());
-        for cell in cells {
-            *cell = *dictionary.get(word as usize & ((1 << self.width) - 1))?;
-            word >>= self.step;
-        }
-        Some(())
+    fn skip(&mut self, count: usize) {
+        self.bit += count * self.step;
+        self.left -= count;
     }
 
     #[inline(always)]
@@ -103,25 +127,33 @@ impl Hybrid {
         }
         Some(())
     }
+}
 
-    /// The next 57 bits or more, with zeros past the end.
-    #[inline(always)]
-    fn word(&self) -> u64 {
-        let rest = &self.bytes[self.bit / 8..];
-        let padded = || {
-            rest.iter()
-                .rev()
-                .fold(0, |word, &byte| word << 8 | u64::from(byte))
-        };
-        rest.first_chunk()
-            .map_or_else(padded, |&word| u64::from_le_bytes(word))
-            >> (self.bit % 8)
-    }
+/// The 57 bits or more from this one on, with zeros past the end.
+#[inline(always)]
+fn word_at(bytes: &[u8], bit: usize) -> u64 {
+    let start = bit / 8;
+    let word = match bytes.get(start..start + 8) {
+        Some(word) => word.try_into().expect("it has eight bytes"),
+        None => padded(&bytes[start..]),
+    };
+    u64::from_le_bytes(word) >> (bit % 8)
+}
+
+#[cold]
+fn padded(bytes: &[u8]) -> [u8; 8] {
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    word
 }
 
 /// Takes an unsigned LEB128 number of up to five bytes.
 #[inline]
 pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    if let [byte @ ..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Some(u64::from(*byte));
+    }
     let last = bytes.iter().take(5).position(|byte| byte & 0x80 == 0)?;
     let number = bytes.split_off(..=last)?;
     Some(

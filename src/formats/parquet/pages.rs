@@ -2,18 +2,18 @@
 //! and a few bytes can say billions.
 
 use std::io::{BufRead, BufReader, Read};
-use std::{mem, sync::Arc, sync::mpsc};
+use std::{mem, sync::mpsc};
 
 use bytes::{Buf, Bytes};
 use parquet::basic::{Compression, Encoding::*, Type};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
+use parquet::file::reader::{ChunkReader, Length};
 use parquet::{errors::Result, schema::types::ColumnDescPtr};
 
 use super::error::{damaged, encrypted, refused};
 use super::hybrid::{Hybrid, MAX_WIDTH, varint};
-use super::inflate::{PageSource, ahead_if_slow};
+use super::inflate::{self, PageSource};
 use super::schema::Meaning;
 use crate::formats::MAX_BYTES;
 use crate::formats::error::{LimitExceeded, MalformedInput};
@@ -47,11 +47,9 @@ impl Pages {
                 format!("Brotli and LZO are not read; {advice}"),
             ));
         }
-        // The number of rows is used only with a page index.
-        let pages = SerializedPageReader::new(Arc::new(file.clone()), chunk, 0, None)?;
         let (queue, queued) = mpsc::channel();
         let pages = Self {
-            pages: ahead_if_slow(Box::new(pages), chunk),
+            pages: inflate::pages(file, chunk)?,
             queue,
             kind: chunk.column_descr_ptr(),
             cells: None,
@@ -62,8 +60,18 @@ impl Pages {
         Ok((pages, Queue(queued)))
     }
 
+    /// Turns pages until one has a place left, and says whether one had.
+    pub fn find_place(&mut self, meaning: Meaning) -> Result<bool> {
+        while self.left == 0 {
+            if !self.turn(meaning)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Moves to the next page, if there is one.
-    pub fn turn(&mut self, meaning: Meaning) -> Result<bool> {
+    fn turn(&mut self, meaning: Meaning) -> Result<bool> {
         let Some(mut page) = self.pages.next().transpose()? else {
             return Ok(false);
         };

@@ -42,6 +42,8 @@ use crate::formats::{
 /// The key in a scored file's metadata under which its writer leaves a note.
 const NOTE_KEY: &str = "dungeon.resume";
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
+/// A row group this large takes long enough to solve that the disk can store it meanwhile.
+const LARGE_GROUP_BYTES: i64 = 4 << 20;
 
 /// Whether a file starts as Parquet does. An encrypted one ends its mark with another letter.
 pub fn starts_as_parquet(file: &File) -> io::Result<bool> {
@@ -127,10 +129,11 @@ impl UnscoredTable {
 
     /// The new columns of a large row group wait in temporary files in the `scratch` folder.
     pub fn writer<'a>(&'a self, output: &'a File, scratch: &Path) -> io::Result<ScoredWriter<'a>> {
-        let output = BufWriter::with_capacity(WRITE_BUFFER_BYTES, output);
+        let buffered = BufWriter::with_capacity(WRITE_BUFFER_BYTES, output);
         Ok(ScoredWriter {
             table: self,
-            file: self.file_writer(output).map_err(unwrapped)?,
+            output,
+            file: self.file_writer(buffered).map_err(unwrapped)?,
             scratch: scratch.to_owned(),
         })
     }
@@ -167,6 +170,7 @@ impl UnscoredTable {
 
 pub struct ScoredWriter<'a> {
     table: &'a UnscoredTable,
+    output: &'a File,
     file: SerializedFileWriter<BufWriter<&'a File>>,
     scratch: PathBuf,
 }
@@ -191,6 +195,9 @@ impl ScoredWriter<'_> {
 
         // The copying comes first, while the scores are still being worked out.
         copied::append(source, original, &mut group)?;
+        if original.compressed_size() >= LARGE_GROUP_BYTES {
+            self.output.sync_data()?;
+        }
         let rows = original.num_rows() as usize;
         let chunks = added::encode(
             self.table.added,
