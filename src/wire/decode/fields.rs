@@ -28,6 +28,11 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// The fields that have not been taken, as they are encoded.
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
     pub fn bytes_left(&self) -> usize {
         self.rest.len()
     }

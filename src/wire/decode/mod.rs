@@ -217,9 +217,23 @@ impl<'a> BatchItems<'a> {
 
     #[inline(always)]
     pub fn next_item(&mut self) -> Result<Option<Item<'a>>, Error> {
+        match self.next_encoded()? {
+            Some(item) => Item::decode("BatchItem", item, true).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Passes the next item without looking inside it, and says whether there was one.
+    #[inline(always)]
+    pub fn skip_item(&mut self) -> Result<bool, Error> {
+        Ok(self.next_encoded()?.is_some())
+    }
+
+    #[inline(always)]
+    fn next_encoded(&mut self) -> Result<Option<&'a [u8]>, Error> {
         while let Some(field) = self.0.next()? {
             match field {
-                (1, Value::Bytes(item)) => return Item::decode("BatchItem", item, true).map(Some),
+                (1, Value::Bytes(item)) => return Ok(Some(item)),
                 (1, _) => return Err(self.0.wrong_type()),
                 _ => {}
             }

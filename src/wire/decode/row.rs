@@ -35,13 +35,22 @@ enum Cells {
 
 /// Checks the encoding of the rows that come next among a grid's `fields`, and counts their cells.
 /// Gives the fields after them.
+#[inline(always)]
 pub fn count<'a>(
     grid: &[u8],
-    mut fields: Fields<'a>,
+    fields: Fields<'a>,
     mut found: impl FnMut(Count),
 ) -> Result<Fields<'a>, Error> {
     dispatch!(Level::new(), simd => {
-        while let Some(mut row) = Row::take(&mut fields, grid)? {
+        let mut fields = fields;
+        loop {
+            if let Some(run) = take_short_row(&mut fields, grid) {
+                found(count_run(simd, grid, run)?);
+                continue;
+            }
+            let Some(mut row) = Row::take(&mut fields, grid)? else {
+                return Ok(fields);
+            };
             let mut count = Count::default();
             while let Some(cells) = row.next()? {
                 let more = match cells {
@@ -53,34 +62,28 @@ pub fn count<'a>(
             }
             found(count);
         }
-        Ok(fields)
     })
 }
 
 /// Writes the cells of a grid that [`count`] has passed, and returns how many there were.
 /// `SIZE` is 4, or 2 if no cell is wide.
+#[inline(always)]
 pub fn unpack<const SIZE: usize>(grid: &[u8], room: &mut [[u8; SIZE]]) -> Result<usize, Error> {
     dispatch!(Level::new(), simd => {
         let mut filled = 0;
         let mut fields = Fields::of("Grid", grid);
         while fields.bytes_left() > 0 {
+            if let Some(run) = take_short_row(&mut fields, grid) {
+                filled += unpack_run(simd, grid, run, &mut room[filled..])?;
+                continue;
+            }
             let Some(mut row) = Row::take(&mut fields, grid)? else {
                 fields.next()?;
                 continue;
             };
             while let Some(cells) = row.next()? {
                 match cells {
-                    Cells::Run(run) if SIZE == 2 && cfg!(target_endian = "little") => {
-                        let room = room[filled..].as_flattened_mut();
-                        filled += unpack_short(simd, grid, run, room);
-                    }
-                    Cells::Run(run) => {
-                        let mut varints = Fields::of("Row", &grid[run]);
-                        while varints.bytes_left() > 0 {
-                            room[filled] = unzigzag(varints.varint()?);
-                            filled += 1;
-                        }
-                    }
+                    Cells::Run(run) => filled += unpack_run(simd, grid, run, &mut room[filled..])?,
                     Cells::One { zigzag } => {
                         room[filled] = unzigzag(zigzag);
                         filled += 1;
@@ -90,6 +93,21 @@ pub fn unpack<const SIZE: usize>(grid: &[u8], room: &mut [[u8; SIZE]]) -> Result
         }
         Ok(filled)
     })
+}
+
+/// Takes a short row as every encoder writes it, and gives the place of its one run.
+#[inline(always)]
+fn take_short_row(fields: &mut Fields<'_>, grid: &[u8]) -> Option<Range<usize>> {
+    let start = grid.len() - fields.bytes_left() + 4;
+    let [0x0a, row_bytes @ ..0x80, 0x0a, run_bytes, ref rest @ ..] = *fields.rest() else {
+        return None;
+    };
+    let run_bytes = usize::from(run_bytes);
+    if usize::from(row_bytes) != run_bytes + 2 {
+        return None;
+    }
+    *fields = Fields::of("Grid", rest.get(run_bytes..)?);
+    Some(start..start + run_bytes)
 }
 
 struct Row<'a> {
@@ -153,13 +171,11 @@ fn count_run<S: Simd>(simd: S, grid: &[u8], place: Range<usize>) -> Result<Count
     note(match grid[..place.end].last_chunk::<32>() {
         Some(last) => u8x32::from_slice(simd, last).simd_ge(0x80).to_bitmask() >> (32 - tail.len()),
         // The run lies within the grid's first 32 bytes.
-        None if run.len() <= 16 && !run.is_empty() => {
-            let block = u8x16::from_slice(simd, &block_at(grid, place.start));
-            block.simd_ge(0x80).to_bitmask() & ((1 << run.len()) - 1)
+        None => {
+            let first = Block::at(simd, grid, place.start).goes_on();
+            let second = Block::at(simd, grid, place.start + 16).goes_on();
+            (first | second << 16) & ((1 << run.len()) - 1)
         }
-        None => run
-            .iter()
-            .rfold(0, |bits, &byte| bits << 1 | u64::from(byte >> 7)),
     });
 
     // Only a varint that is very long, or cut short, can be invalid.
@@ -175,33 +191,45 @@ fn count_run<S: Simd>(simd: S, grid: &[u8], place: Range<usize>) -> Result<Count
     })
 }
 
+/// Returns how many cells the run had.
+#[inline(always)]
+fn unpack_run<S: Simd, const SIZE: usize>(
+    simd: S,
+    grid: &[u8],
+    run: Range<usize>,
+    room: &mut [[u8; SIZE]],
+) -> Result<usize, Error> {
+    if SIZE == 2 && cfg!(target_endian = "little") {
+        return Ok(unpack_short(simd, grid, run, room.as_flattened_mut()));
+    }
+    let mut filled = 0;
+    let mut varints = Fields::of("Row", &grid[run]);
+    while varints.bytes_left() > 0 {
+        room[filled] = unzigzag(varints.varint()?);
+        filled += 1;
+    }
+    Ok(filled)
+}
+
 /// Unpacks a run of varints of one or two bytes, and returns how many there were.
 #[inline(always)]
 fn unpack_short<S: Simd>(simd: S, grid: &[u8], run: Range<usize>, cells: &mut [u8]) -> usize {
     let mut filled = 0;
     let mut starts_first = 1;
     let mut rest = &grid[run.clone()];
-    while let Some(block) = rest.first_chunk() {
-        filled += unpack_eight(
-            simd,
-            block,
-            u8::MAX,
-            &mut starts_first,
-            &mut cells[2 * filled..],
-        );
+    while let Some(block) = rest.first_chunk::<16>() {
+        let block = Block {
+            bytes: u8x16::from_slice(simd, block),
+            early: 0,
+        };
+        filled += unpack_eight(block, u8::MAX, &mut starts_first, &mut cells[2 * filled..]);
         rest = &rest[8..];
     }
     let mut start = run.end - rest.len();
     while start < run.end {
         let mask = u8::MAX >> 8usize.saturating_sub(run.end - start);
-        let block = block_at(grid, start);
-        filled += unpack_eight(
-            simd,
-            &block,
-            mask,
-            &mut starts_first,
-            &mut cells[2 * filled..],
-        );
+        let block = Block::at(simd, grid, start);
+        filled += unpack_eight(block, mask, &mut starts_first, &mut cells[2 * filled..]);
         start += 8;
     }
     filled
@@ -212,19 +240,18 @@ fn unpack_short<S: Simd>(simd: S, grid: &[u8], run: Range<usize>, cells: &mut [u
 /// `starts_first` is 1 if a varint starts at the first byte, and is set for the next block.
 #[inline(always)]
 fn unpack_eight<S: Simd>(
-    simd: S,
-    block: &[u8; 16],
+    block: Block<S>,
     mask: u8,
     starts_first: &mut u64,
     cells: &mut [u8],
 ) -> usize {
-    let bytes = u8x16::from_slice(simd, block);
-    let all_starts = !bytes.simd_ge(0x80).to_bitmask() << 1 | *starts_first;
+    let simd = block.bytes.simd;
+    let all_starts = !block.goes_on() << 1 | *starts_first;
     *starts_first = all_starts >> 8 & 1;
     let starts = all_starts as u8 & mask;
 
-    let shuffle = u8x16::from_slice(simd, &PAIRS_AT[usize::from(starts)]);
-    let pairs = u16x8::from_bytes(bytes.swizzle_dyn_within_blocks(shuffle));
+    let shuffle = u8x16::from_slice(simd, &PAIRS_AT[usize::from(starts)]) + block.early;
+    let pairs = u16x8::from_bytes(block.bytes.swizzle_dyn_within_blocks(shuffle));
     let zero = u16x8::splat(simd, 0);
     let second = (pairs & 0x80).simd_gt(0).select(pairs >> 1 & 0x3f80, zero);
     let zigzag = pairs & 0x7f | second;
@@ -233,29 +260,56 @@ fn unpack_eight<S: Simd>(
     starts.count_ones() as usize
 }
 
-/// The sixteen bytes from `start` on, with zeros past the end.
-#[inline(always)]
-fn block_at(bytes: &[u8], start: usize) -> [u8; 16] {
-    let rest = &bytes[start..];
-    let word = match (rest.first_chunk(), bytes.last_chunk()) {
-        (Some(&block), _) => u128::from_le_bytes(block),
-        (None, Some(&last)) => u128::from_le_bytes(last) >> (8 * (16 - rest.len())),
-        (None, None) => rest
-            .iter()
-            .rfold(0, |word, &byte| word << 8 | u128::from(byte)),
-    };
-    word.to_le_bytes()
+/// Up to sixteen bytes from some place in a grid.
+#[derive(Clone, Copy)]
+struct Block<S: Simd> {
+    bytes: u8x16<S>,
+    /// Near the grid's end the load starts early, so this many bytes come before the block's own.
+    early: u8,
+}
+
+impl<S: Simd> Block<S> {
+    #[inline(always)]
+    fn at(simd: S, grid: &[u8], start: usize) -> Self {
+        let load_start = start.min(grid.len().saturating_sub(16));
+        let bytes = match grid[load_start..].first_chunk::<16>() {
+            Some(bytes) => u8x16::from_slice(simd, bytes),
+            None => u8x16::from_slice(simd, &padded(grid)),
+        };
+        Self {
+            bytes,
+            early: (start - load_start) as u8,
+        }
+    }
+
+    /// A bit for each byte, which is set where a varint goes on.
+    #[inline(always)]
+    fn goes_on(self) -> u64 {
+        self.bytes.simd_ge(0x80).to_bitmask() >> self.early
+    }
+}
+
+/// A grid of under sixteen bytes, with zeros after it.
+#[cold]
+fn padded(grid: &[u8]) -> [u8; 16] {
+    let mut bytes = [0; 16];
+    bytes[..grid.len()].copy_from_slice(grid);
+    bytes
 }
 
 /// For each set of places among eight bytes, the shuffle that lines up the two bytes at each.
 static PAIRS_AT: [[u8; 16]; 256] = {
-    let (mut shuffles, mut places) = ([[0; 16]; 256], 0);
+    let mut shuffles = [[0; 16]; 256];
+    let mut places = 0;
     while places < 256 {
-        let (mut left, mut lane) = (places, 0);
+        let mut left = places;
+        let mut lane = 0;
         while left != 0 {
             let place = usize::trailing_zeros(left) as u8;
-            (shuffles[places][2 * lane], shuffles[places][2 * lane + 1]) = (place, place + 1);
-            (left, lane) = (left & (left - 1), lane + 1);
+            shuffles[places][2 * lane] = place;
+            shuffles[places][2 * lane + 1] = place + 1;
+            left &= left - 1;
+            lane += 1;
         }
         places += 1;
     }

@@ -1,10 +1,11 @@
 //! Reads a batch's messages, and takes the memory for each of their chunks.
 
-use std::{sync::Arc, vec};
+use std::{mem, sync::Arc};
 
+use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::chunk::{Chunk, cut_into_chunks};
+use super::chunk::{Chunk, Size, Uncut};
 use crate::{
     service::{
         Call,
@@ -13,6 +14,9 @@ use crate::{
     },
     wire::Result,
 };
+
+/// Checking a message is about this many times as quick as solving it.
+const CHECKING_SPEEDUP: usize = 4;
 
 /// The memory that a chunk holds.
 pub struct Permits {
@@ -27,12 +31,7 @@ pub struct Intake {
     /// the memory that all calls work in.
     quota: Arc<Semaphore>,
     quota_bytes: usize,
-    /// What is left of the last message.
-    chunks: vec::IntoIter<Chunk>,
-    /// Whether that message is small enough to be unmetered.
-    is_small: bool,
-    /// How many items the call has had.
-    items: u64,
+    uncut: Uncut,
 }
 
 impl Intake {
@@ -44,38 +43,45 @@ impl Intake {
             messages,
             quota,
             quota_bytes,
-            chunks: Vec::new().into_iter(),
-            is_small: false,
-            items: 0,
+            uncut: Uncut::default(),
         }
     }
 
     pub async fn next(mut self) -> Result<Option<((Chunk, Permits), Self)>> {
-        loop {
-            if let Some(chunk) = self.chunks.next() {
-                self.items += chunk.items as u64;
-                let permits = self.acquire(&chunk).await?;
-                return Ok(Some(((chunk, permits), self)));
-            }
+        while self.uncut.is_empty() {
             let Some(message) = self.messages.next().await? else {
                 return Ok(None);
             };
-            let first_index = self.items;
-            self.is_small = message.len() <= UNMETERED_BYTES;
-            // Checking a message is several times quicker than solving it.
-            let bytes = message.len() / 4;
-            let cutting = move |call: &_, _: &_| cut_into_chunks(call, &message, first_index);
-            self.chunks = self.call.run(bytes, cutting).await?.into_iter();
+            self.uncut = self.count(message).await?;
         }
+        let chunk = self.cut().await?;
+        let permits = self.acquire(chunk.size).await?;
+        Ok(Some(((chunk, permits), self)))
+    }
+
+    async fn count(&mut self, message: Bytes) -> Result<Uncut> {
+        let next_index = self.uncut.next_index;
+        let bytes = message.len() / CHECKING_SPEEDUP;
+        let counting = move |call: &Call, _: &_| Uncut::new(message, next_index, &call.limits);
+        self.call.run(bytes, counting).await
+    }
+
+    async fn cut(&mut self) -> Result<Chunk> {
+        let mut uncut = mem::take(&mut self.uncut);
+        let bytes = uncut.bytes_to_cut() / CHECKING_SPEEDUP;
+        let cutting = move |call: &_, _: &_| Ok((uncut.cut(call)?, uncut));
+        let (chunk, rest) = self.call.run(bytes, cutting).await?;
+        self.uncut = rest;
+        Ok(chunk)
     }
 
     /// A call may have only one unmetered chunk at a time. So chunks are solved side by side only
     /// with memory from the budget, which is worth taking only for a large message.
-    async fn acquire(&mut self, chunk: &Chunk) -> Result<Permits> {
+    async fn acquire(&mut self, chunk: Size) -> Result<Permits> {
         let class = Class::of_work(chunk.reply_bytes);
         let needed = chunk.listed_bytes() + chunk.working_bytes + chunk.reply_bytes;
         let needed = needed.min(self.call.budget.largest(class));
-        if !self.is_small {
+        if !self.uncut.is_small {
             let quota = self.take_quota(chunk.reply_bytes).await;
             let metered = needed.max(UNMETERED_BYTES + 1);
             if let Some(work) = self.call.try_acquire(class, metered) {

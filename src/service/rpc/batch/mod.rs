@@ -15,7 +15,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::{
-    chunk::{Chunk, check_items},
+    chunk::{Checked, Chunk},
     intake::{Intake, Permits},
     presolved::Presolved,
 };
@@ -45,33 +45,42 @@ async fn answer_chunk(
     chunk: Result<(Chunk, Permits)>,
 ) -> Result<(Bytes, OwnedSemaphorePermit)> {
     let (chunk, Permits { work, quota }) = chunk?;
-    let bytes = chunk.encoded.len() + chunk.working_bytes + chunk.reply_bytes;
+    let size = chunk.size;
+    let bytes = size.encoded_bytes + size.working_bytes + size.reply_bytes;
     let solving = call.run(bytes, move |call, cancel| {
         let mut scratch = Vec::new();
         let solve = |problem: &Problem<'_>| solve::solution(problem, &mut scratch, cancel);
-        Ok((
-            solve_chunk(call, &chunk, cancel, solve)?.finish(work),
-            quota,
-        ))
+        let reply = solve_chunk(call, chunk, cancel, solve)?;
+        Ok((reply.finish(work), quota))
     });
     solving.await
 }
 
 fn solve_chunk(
     call: &Call,
-    chunk: &Chunk,
+    chunk: Chunk,
+    cancel: &Cancel,
+    solve: impl FnMut(&Problem<'_>) -> Result<pb::Solution>,
+) -> Result<Writer> {
+    let reply = Writer::with_capacity(chunk.size.reply_bytes);
+    let first_index = chunk.first_index;
+    chunk.unpack(|items| solve_items(call, items, first_index, reply, cancel, solve))
+}
+
+fn solve_items(
+    call: &Call,
+    items: &[Checked<'_>],
+    first_index: u64,
+    mut reply: Writer,
     cancel: &Cancel,
     mut solve: impl FnMut(&Problem<'_>) -> Result<pb::Solution>,
 ) -> Result<Writer> {
-    let mut unpacked = Vec::new();
-    let checked = check_items(call, chunk, &mut unpacked)?;
-    let problems = checked.iter().flat_map(|(_, problem)| problem);
-    let mut presolved = Presolved::solve(problems, chunk.items);
+    let problems = items.iter().flat_map(|item| &item.problem);
+    let mut presolved = Presolved::solve(problems, items.len());
 
-    let mut reply = Writer::with_capacity(chunk.reply_bytes);
     let mut grids = 0;
     let mut cells = 0;
-    for ((id, problem), index) in checked.iter().zip(chunk.first_index..) {
+    for (Checked { id, problem }, index) in items.iter().zip(first_index..) {
         let mut fail = |error: &Error| {
             call.item_failed(error.reason());
             reply.batch_result(index, id, Err(&error.to_item_error(call.cites_flags)));
@@ -113,12 +122,17 @@ fn solve_chunk(
 mod tests {
     use prost::Message;
 
-    use super::{chunk::cut_into_chunks, *};
+    use super::{chunk::Uncut, *};
     use crate::{
         service::budget::Permit,
         solver::GridBuf,
         wire::{grpc::Prefix, pb::batch_result::Outcome},
     };
+
+    fn chunks(call: &Call, message: &[u8]) -> Vec<Chunk> {
+        let mut uncut = Uncut::new(message.to_vec().into(), 0, &call.limits).unwrap();
+        std::iter::from_fn(|| (!uncut.is_empty()).then(|| uncut.cut(call).unwrap())).collect()
+    }
 
     /// Items that are solved together, alone or not at all, in any order, with the longest numbers.
     #[test]
@@ -155,8 +169,11 @@ mod tests {
         let call = Call::for_test();
         let (cancel, mut alone) = (Cancel::default(), 0);
         let solve = |problem: &Problem<'_>| solve::solution(problem, &mut Vec::new(), &cancel);
-        for chunk in cut_into_chunks(&call, &message.into(), 0).unwrap() {
-            let reply = solve_chunk(&call, &chunk, &cancel, |problem| {
+        let pairs = chunks(&call, &message)
+            .into_iter()
+            .zip(chunks(&call, &message));
+        for (chunk, twin) in pairs {
+            let reply = solve_chunk(&call, chunk, &cancel, |problem| {
                 alone += 1;
                 solve(problem)
             });
@@ -164,18 +181,17 @@ mod tests {
                 .unwrap()
                 .finish(Permit::Unmetered)
                 .slice(Prefix::BYTES..);
-            assert!(reply.len() <= chunk.reply_bytes);
+            assert!(reply.len() <= twin.size.reply_bytes);
             let results = pb::SolveBatchResponse::decode(reply).unwrap().results;
-            let mut unpacked = Vec::new();
-            let expected = check_items(&call, &chunk, &mut unpacked)
-                .unwrap()
-                .into_iter()
-                .map(|(_, problem)| {
-                    Some(match problem {
-                        Ok(problem) => Outcome::Solution(solve(&problem).unwrap()),
-                        Err(error) => Outcome::Error(error.to_item_error(false)),
-                    })
-                });
+            let outcome = |item: &Checked<'_>| {
+                Some(match &item.problem {
+                    Ok(problem) => Outcome::Solution(solve(problem).unwrap()),
+                    Err(error) => Outcome::Error(error.to_item_error(false)),
+                })
+            };
+            let expected: Vec<_> = twin
+                .unpack(|items| Ok(items.iter().map(outcome).collect()))
+                .unwrap();
             assert!(
                 results
                     .into_iter()
@@ -205,8 +221,8 @@ mod tests {
         }
         .encode_to_vec();
         let (call, cancel) = (Call::for_test(), Cancel::default());
-        let chunks = cut_into_chunks(&call, &message.into(), 0).unwrap();
-        let reply = solve_chunk(&call, &chunks[0], &cancel, |problem| {
+        let chunk = chunks(&call, &message).remove(0);
+        let reply = solve_chunk(&call, chunk, &cancel, |problem| {
             assert_ne!(problem.cols, 2, "a fault");
             solve::solution(problem, &mut Vec::new(), &cancel)
         });
