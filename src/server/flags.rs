@@ -37,7 +37,7 @@ pub struct Flags {
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub(super) log_format: LogFormat,
 
-    /// Logs a unary call or an upload that takes longer than this
+    /// Logs a call that takes longer than this. For a batch, only the server's own time counts
     #[arg(long, value_name = "TIME", default_value = "1s")]
     #[arg(value_parser = parse::duration)]
     pub(super) slow_call: Duration,
@@ -94,7 +94,7 @@ pub struct ConnectionFlags {
     #[arg(value_parser = parse::positive_duration)]
     pub handshake_timeout: Duration,
 
-    /// Time between pings to each client
+    /// How long a client may be silent before it is pinged
     #[arg(long, value_name = "TIME", default_value = "60s")]
     #[arg(value_parser = parse::positive_duration)]
     pub keepalive_interval: Duration,
