@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    error::{Error, print},
+    console::print,
+    error::Error,
     random::{self, RandomCells, Size},
 };
 

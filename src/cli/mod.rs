@@ -3,6 +3,7 @@
 mod batch;
 mod blocking;
 mod connection;
+mod console;
 mod error;
 mod generate;
 mod input;
@@ -16,7 +17,7 @@ use std::{io::Write, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
 
-use error::{Error, print};
+use self::{console::print, error::Error};
 
 const EXIT_CODES: &str = "Exit codes:
   0  every grid was solved

@@ -6,7 +6,8 @@ use tonic_health::pb::health_check_response::ServingStatus;
 
 use super::{
     block_on, connection,
-    error::{Error, print, printable},
+    console::{print, printable},
+    error::Error,
 };
 
 pub fn health(args: connection::Args) -> Result<(), Error> {

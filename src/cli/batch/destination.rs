@@ -4,7 +4,7 @@ use std::{fs::File, path::Path};
 
 use super::json_lines;
 use crate::{
-    cli::error::{Error, say},
+    cli::{console::say, error::Error},
     formats::parquet::scored::starts_as_parquet,
 };
 

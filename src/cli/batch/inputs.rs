@@ -8,10 +8,7 @@ use std::{
 
 use serde_json::{Value, value::to_raw_value};
 
-use super::{
-    folder::{self, Search},
-    partition,
-};
+use super::{input_folder::Search, logged_table, partition};
 use crate::{
     cli::{
         error::{Error, cannot},
@@ -104,7 +101,7 @@ fn refuse_files_of_tables(named: &[Input]) -> Result<(), Error> {
             && let Ok(real_path) = path.canonicalize()
             && real_path.parent() != last_folder.as_deref()
         {
-            folder::refuse_logged_table(path, real_path.ancestors())?;
+            logged_table::refuse_part_of(path, real_path.ancestors())?;
             last_folder = real_path.parent().map(Path::to_owned);
         }
     }

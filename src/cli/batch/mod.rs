@@ -4,9 +4,10 @@
 //! prepares the output, [`solving`] fills it, and the [`summary`] gives the exit code.
 
 mod destination;
-mod folder;
+mod input_folder;
 mod inputs;
 mod json_lines;
+mod logged_table;
 mod partial_file;
 mod partition;
 mod progress;
@@ -90,7 +91,7 @@ pub fn run(args: Args) -> Result<(), Error> {
     }
 
     let options = args.reading.options();
-    let search = folder::Search::new(&args.include, args.output.as_deref());
+    let search = input_folder::Search::new(&args.include, args.output.as_deref());
     let spec = Spec {
         inputs: inputs::list(args.inputs, &search, options.columns.id_name())?,
         include: args.include,

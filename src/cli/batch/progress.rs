@@ -9,7 +9,7 @@ use std::{
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::JobInput;
-use crate::cli::{error::say, input::Input};
+use crate::cli::{console::say, input::Input};
 
 pub struct Progress {
     /// Counts bytes of input, since the number of grids is not known beforehand.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::JobInput;
 use crate::{
-    cli::error::{Error, say},
+    cli::{console::say, error::Error},
     formats::ReadError,
 };
 

@@ -24,7 +24,8 @@ use self::{
 };
 use super::{
     block_on, connection,
-    error::{Error, json_line, print, say},
+    console::{json_line, print, say},
+    error::Error,
     random,
 };
 use crate::client::{CallError, Client, Target, pushback};

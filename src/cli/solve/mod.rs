@@ -19,7 +19,8 @@ use serde::Serialize;
 use self::journey::Journey;
 use super::{
     block_on, connection,
-    error::{Error, cannot, json_line, print},
+    console::{json_line, print},
+    error::{Error, cannot},
     input::{self, Input},
 };
 use crate::{

@@ -16,7 +16,8 @@ use crate::cli::{
         Spec, reading,
         resume::{VERSION, refusal},
     },
-    error::{Error, cannot, say},
+    console::say,
+    error::{Error, cannot},
 };
 
 /// Counts the output's good lines, and cuts off what a kill or a power cut left after them.

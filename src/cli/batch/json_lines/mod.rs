@@ -4,6 +4,7 @@ mod kept_lines;
 mod line;
 mod old_lines;
 mod output_file;
+mod plain_file;
 mod resume_file;
 
 use std::{io, iter, path::Path, sync::Arc};

@@ -17,7 +17,7 @@ use crate::cli::{
     batch::{
         IfExists, JobInput,
         destination::already_exists,
-        folder::{is_hidden, is_marker, unreadable},
+        input_folder::{is_hidden, is_marker, unreadable},
         partial_file::{PartialFile, folder_of, remove_if_present, sync_folder, try_lock},
     },
     error::{Error, cannot},

@@ -2,21 +2,15 @@
 
 use std::{
     ffi::OsStr,
-    fs, io,
+    io,
     path::{self, Path, PathBuf},
 };
 
 use glob::Pattern;
 use walkdir::{DirEntry, WalkDir};
 
+use super::logged_table;
 use crate::cli::error::{Error, cannot};
-
-/// The folders in which a table logs which of its files count.
-const LOGS: [(&str, &str); 3] = [
-    ("_delta_log", "Delta"),
-    (".hoodie", "Hudi"),
-    ("_spark_metadata", "Spark streaming"),
-];
 
 pub struct Search<'a> {
     include: &'a [Pattern],
@@ -93,7 +87,7 @@ impl<'a> Search<'a> {
             self.check_real_place(path)?;
         } else {
             // The walk has passed through all that is above it.
-            refuse_logged_table(path, [path])?;
+            logged_table::refuse_part_of(path, [path])?;
         }
         Ok(true)
     }
@@ -101,7 +95,7 @@ impl<'a> Search<'a> {
     fn check_real_place(&self, path: &Path) -> Result<(), Error> {
         let name = path.display();
         let real_path = path.canonicalize().map_err(cannot("read", &name))?;
-        refuse_logged_table(path, real_path.ancestors())?;
+        logged_table::refuse_part_of(path, real_path.ancestors())?;
         // A resumed job would find the output among its inputs.
         if let Some((output, real_output)) = &self.output
             && real_output.starts_with(real_path)
@@ -145,39 +139,6 @@ fn refuse_unless_empty(folder: &Path) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// Refuses `path` if one of the `folders` is the root of a table that keeps a log.
-pub fn refuse_logged_table<'a>(
-    path: &Path,
-    folders: impl IntoIterator<Item = &'a Path>,
-) -> Result<(), Error> {
-    for folder in folders {
-        if let Some(kind) = kind_of_table(folder) {
-            let cause = format!(
-                "it is part of the {kind} table {}, whose files may include uncommitted or \
-                 deleted rows; load the table in Python and pass it to solve_table, or export it \
-                 as Parquet",
-                folder.display()
-            );
-            return Err(refusal(path, &cause));
-        }
-    }
-    Ok(())
-}
-
-fn kind_of_table(folder: &Path) -> Option<&'static str> {
-    if let Some((_, kind)) = LOGS.iter().find(|(log, _)| folder.join(log).is_dir()) {
-        return Some(kind);
-    }
-    // Such as `00002-<uuid>.metadata.json` or `v2.metadata.json`.
-    let is_snapshot = |file: fs::DirEntry| {
-        let name = file.file_name().to_string_lossy().into_owned();
-        let is_numbered = name.trim_start_matches('v').starts_with(char::is_numeric);
-        is_numbered && name.contains(".metadata.json")
-    };
-    let files = fs::read_dir(folder.join("metadata")).ok()?;
-    files.flatten().any(is_snapshot).then_some("Iceberg")
 }
 
 fn refusal(path: &Path, cause: &str) -> Error {
