@@ -14,20 +14,32 @@ use crate::cli::error::{Error, cannot};
 
 pub struct Search<'a> {
     include: &'a [Pattern],
-    /// The output as it was named, and the real path of as much of it as exists.
-    output: Option<(&'a Path, PathBuf)>,
+    output: Option<OutputPlace<'a>>,
+}
+
+/// Where the job writes, which must not be inside an input folder.
+struct OutputPlace<'a> {
+    as_named: &'a Path,
+    /// The real path of as much of it as exists.
+    real_path: PathBuf,
+}
+
+impl<'a> OutputPlace<'a> {
+    fn find(as_named: &'a Path) -> Option<Self> {
+        let absolute = path::absolute(as_named).ok()?;
+        let real_path = absolute.ancestors().find_map(|it| it.canonicalize().ok())?;
+        Some(Self {
+            as_named,
+            real_path,
+        })
+    }
 }
 
 impl<'a> Search<'a> {
     pub fn new(include: &'a [Pattern], output: Option<&'a Path>) -> Self {
-        let located = |output| {
-            let absolute = path::absolute(output).ok()?;
-            let real_path = absolute.ancestors().find_map(|it| it.canonicalize().ok())?;
-            Some((output, real_path))
-        };
         Self {
             include,
-            output: output.and_then(located),
+            output: output.and_then(OutputPlace::find),
         }
     }
 
@@ -59,10 +71,12 @@ impl<'a> Search<'a> {
                 files.push(entry.relative_path().to_owned());
             }
         }
-        match (files.is_empty(), self.include) {
-            (true, []) => Err(refusal(folder, "it holds no file to read")),
-            (true, _) => Err(refusal(folder, "no file's name in it matches --include")),
-            (false, _) => Ok(files),
+        if !files.is_empty() {
+            Ok(files)
+        } else if self.include.is_empty() {
+            Err(refusal(folder, "it holds no file to read"))
+        } else {
+            Err(refusal(folder, "no file's name in it matches --include"))
         }
     }
 
@@ -92,15 +106,16 @@ impl<'a> Search<'a> {
         Ok(true)
     }
 
+    /// Refuses a path that leads, through any links, into a logged table or above the output.
     fn check_real_place(&self, path: &Path) -> Result<(), Error> {
         let name = path.display();
         let real_path = path.canonicalize().map_err(cannot("read", &name))?;
         logged_table::refuse_part_of(path, real_path.ancestors())?;
         // A resumed job would find the output among its inputs.
-        if let Some((output, real_output)) = &self.output
-            && real_output.starts_with(real_path)
+        if let Some(output) = &self.output
+            && output.real_path.starts_with(real_path)
         {
-            let output = output.display();
+            let output = output.as_named.display();
             return Err(Error::Usage(format!(
                 "{output} is in the input {name}; write elsewhere"
             )));

@@ -34,11 +34,23 @@ pub struct Found {
     pub bytes_read: u64,
 }
 
+/// Which section of which input.
+#[derive(Clone, Copy)]
+struct SectionIndex {
+    input: usize,
+    section: usize,
+}
+
+impl SectionIndex {
+    fn is_later_in_input_than(self, other: Self) -> bool {
+        self.input == other.input && self.section > other.section
+    }
+}
+
 /// What a thread has read, which may turn out to lie after damage.
 struct Candidate {
     entry: io::Result<Entry>,
-    input: usize,
-    section: usize,
+    from: SectionIndex,
     bytes_read: u64,
 }
 
@@ -51,21 +63,18 @@ pub fn entries(dataset: Arc<dyn Dataset>) -> impl Iterator<Item = io::Result<Fou
         read_ahead::flatten(tasks(dataset.clone(), group), Candidate::bytes)
     });
 
-    let mut damaged: Option<(usize, usize)> = None;
+    let mut last_damaged: Option<SectionIndex> = None;
     candidates.filter_map(move |candidate| {
         // The later sections of a damaged file have been read, but one error stands for them.
-        if let Some((input, section)) = damaged
-            && candidate.input == input
-            && candidate.section > section
-        {
+        if last_damaged.is_some_and(|damaged| candidate.from.is_later_in_input_than(damaged)) {
             return None;
         }
         if candidate.entry.as_ref().is_ok_and(|it| it.ends_input) {
-            damaged = Some((candidate.input, candidate.section));
+            last_damaged = Some(candidate.from);
         }
         Some(candidate.entry.map(|entry| Found {
             entry,
-            input: candidate.input,
+            input: candidate.from.input,
             bytes_read: candidate.bytes_read,
         }))
     })
@@ -91,6 +100,7 @@ fn runs(
     runs
 }
 
+/// A task for each section of a large file, and one for each run of small files.
 fn tasks(dataset: Arc<dyn Dataset>, group: Range<usize>) -> impl Iterator<Item = Task<Candidate>> {
     let is_small = |input: &JobInput| input.stamp.is_some_and(|it| it.length < SMALL_FILE);
     let runs = runs(dataset.inputs(), group, is_small, SMALL_FILES_IN_TASK);
@@ -110,22 +120,23 @@ fn tasks_of_input(dataset: &Arc<dyn Dataset>, input: usize) -> Vec<Task<Candidat
         Err(error) => {
             return vec![Box::new(iter::once(Candidate {
                 entry: Err(error),
-                input,
-                section: 0,
+                from: SectionIndex { input, section: 0 },
                 bytes_read: 0,
             }))];
         }
     };
-    let task = |(section, entries): (usize, Section)| -> Task<Candidate> {
+    let mut tasks: Vec<Task<Candidate>> = Vec::new();
+    for (section, entries) in sections.into_iter().enumerate() {
         let name = dataset.inputs()[input].name.clone();
-        Box::new(entries.map(move |(entry, bytes_read)| Candidate {
-            entry: entry.map_err(cannot("read", &name)),
-            input,
-            section,
-            bytes_read,
-        }))
-    };
-    sections.into_iter().enumerate().map(task).collect()
+        tasks.push(Box::new(entries.map(move |(entry, bytes_read)| {
+            Candidate {
+                entry: entry.map_err(cannot("read", &name)),
+                from: SectionIndex { input, section },
+                bytes_read,
+            }
+        })));
+    }
+    tasks
 }
 
 impl Candidate {

@@ -1,6 +1,6 @@
 //! Joins the readers to the client, and the client to an output.
 
-use std::{io, panic, sync::Arc, thread, time::Duration};
+use std::{collections::BTreeMap, io, panic, sync::Arc, thread, time::Duration};
 
 use super::{
     JobInput,
@@ -93,6 +93,7 @@ impl Solver {
     }
 }
 
+/// Reads every entry, sends all but the first `skip`, and returns the inputs not read whole.
 fn send_jobs(
     dataset: &Arc<dyn Dataset>,
     skip: u64,
@@ -100,18 +101,18 @@ fn send_jobs(
 ) -> Result<Vec<UnreadFile>, Error> {
     let inputs = dataset.inputs();
     let offsets = offsets(inputs);
-    let mut unread: Vec<UnreadFile> = Vec::new();
-    let mut last_unread_input = None;
+    let mut unread_by_input = BTreeMap::new();
     let mut index = 0;
     for found in reading::entries(dataset.clone()) {
         let found = found?;
         let input = &inputs[found.input];
-        if let (true, Err(error)) = (found.entry.ends_input, &found.entry.grid) {
-            // Several arrays of one `.npz` may be damaged.
-            if last_unread_input.replace(found.input) != Some(found.input) {
-                unread.push(UnreadFile::new(input, error));
-            }
-            let file = unread.last_mut().expect("the input has been noted");
+        if found.entry.ends_input
+            && let Err(error) = &found.entry.grid
+        {
+            // An input may get here more than once, since each array of an `.npz` may be damaged.
+            let file = unread_by_input
+                .entry(found.input)
+                .or_insert_with(|| UnreadFile::new(input, error));
             file.note_error_at(index, error.unverified);
         }
         if index >= skip {
@@ -126,7 +127,7 @@ fn send_jobs(
         let message = "the output has more lines than the input has grids";
         return Err(Error::Usage(message.into()));
     }
-    Ok(unread)
+    Ok(unread_by_input.into_values().collect())
 }
 
 /// For each input, the length of all those before it.

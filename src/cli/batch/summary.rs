@@ -41,7 +41,7 @@ impl UnreadFile {
         }
     }
 
-    /// Counts the error at `index`, which casts doubt on so many entries before it.
+    /// Counts the error at `index`, which casts doubt on the `unverified` entries before it.
     pub fn note_error_at(&mut self, index: u64, unverified: u64) {
         self.errors += 1;
         if unverified > 0 {
@@ -67,7 +67,8 @@ impl Summary {
             let name = &file.name;
             say(format_args!("{name}: {}", file.cause));
             for indexes in &file.unverified {
-                let (first, last) = (indexes.start, indexes.end - 1);
+                let first = indexes.start;
+                let last = indexes.end - 1;
                 clauses.push(format!(
                     "the answers at index {first} to {last} ({name}) are unverified"
                 ));

@@ -42,7 +42,7 @@ pub struct Comparison<'a, E: Iterator> {
     inputs: &'a [JobInput],
     version: u64,
     /// Once an error has given way to a grid, there may be any number of grids that have no line.
-    reads_more: bool,
+    may_have_new_grids: bool,
     /// A file that cannot be read may have been passed over as empty, so errors may have moved.
     has_met_unread_file: bool,
 }
@@ -53,7 +53,7 @@ impl<'a, E: Iterator<Item = io::Result<Found>>> Comparison<'a, E> {
             entries: entries.peekable(),
             inputs,
             version,
-            reads_more: false,
+            may_have_new_grids: false,
             has_met_unread_file: false,
         }
     }
@@ -71,7 +71,7 @@ impl<'a, E: Iterator<Item = io::Result<Found>>> Comparison<'a, E> {
             Err(_) => true,
         };
         let Some(found) = self.entries.next_if(fails_again).transpose()? else {
-            self.reads_more = true;
+            self.may_have_new_grids = true;
             return Ok(Verdict::Redo);
         };
         self.has_met_unread_file |= found.entry.ends_input;
@@ -82,17 +82,19 @@ impl<'a, E: Iterator<Item = io::Result<Found>>> Comparison<'a, E> {
         }
     }
 
+    /// Looks for the answer in the next entry, and further on only if entries may have been added.
     fn judge_answer(&mut self, line: &StoredLine<'_>, answer: i64) -> io::Result<Verdict> {
         let mut first_mismatch = None;
         while let Some(found) = self.entries.next().transpose()? {
-            match self.compare(line, answer, &found) {
-                Verdict::Refuse(why) => first_mismatch.get_or_insert(why),
-                _ if first_mismatch.is_some() => return Ok(Verdict::Redo),
-                verdict => return Ok(verdict),
+            let verdict = self.compare(line, answer, &found);
+            let Verdict::Refuse(why) = verdict else {
+                let has_moved = first_mismatch.is_some();
+                return Ok(if has_moved { Verdict::Redo } else { verdict });
             };
+            first_mismatch.get_or_insert(why);
             self.has_met_unread_file |= found.entry.ends_input;
             let may_be_a_moved_error = self.has_met_unread_file && found.entry.grid.is_err();
-            if !may_be_a_moved_error && !self.reads_more {
+            if !may_be_a_moved_error && !self.may_have_new_grids {
                 break;
             }
         }
@@ -113,8 +115,10 @@ impl<'a, E: Iterator<Item = io::Result<Found>>> Comparison<'a, E> {
         if answer != right_answer {
             return Verdict::Refuse(format!("it is {answer}, and would now be {right_answer}"));
         }
+        if line.has_id_of(&found.entry) {
+            return Verdict::Keep;
+        }
         match line.id {
-            _ if line.has_id_of(&found.entry) => Verdict::Keep,
             Some(id) => Verdict::Refuse(format!("its grid no longer has the id {id}")),
             // Version 1 read no ids from CSV, and is known to resume without them.
             None if self.version == 1 => Verdict::Keep,

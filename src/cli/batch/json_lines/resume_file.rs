@@ -148,28 +148,38 @@ impl ResumeFile {
 
     /// Each flag that shapes the output, in words that follow "it was begun".
     fn flags(&self) -> [String; 8] {
-        let switch = |flag: &str, is_on: bool| match is_on {
-            true => format!("with --{flag}"),
-            false => format!("without --{flag}"),
-        };
-        let valued = |flag: &str, values: &[String]| match values {
-            [] => format!("without --{flag}"),
-            _ => format!("with --{flag} {}", values.join(" and ")),
-        };
-        let pair = |flag: &str, choice: Option<bool>| match choice {
-            Some(true) => format!("with --{flag}"),
-            Some(false) => format!("with --no-{flag}"),
-            None => format!("with neither --{flag} nor --no-{flag}"),
-        };
         [
             switch("route", self.route),
             switch("flat", self.flat),
             valued("format", self.format.as_slice()),
-            pair("header-row", self.header_row),
-            pair("index-column", self.index_column),
+            switch_or_opposite("header-row", self.header_row),
+            switch_or_opposite("index-column", self.index_column),
             valued("grid-column", self.grid_column.as_slice()),
             valued("id-column", self.id_column.as_slice()),
             valued("include", &self.include),
         ]
+    }
+}
+
+fn switch(flag: &str, is_on: bool) -> String {
+    if is_on {
+        format!("with --{flag}")
+    } else {
+        format!("without --{flag}")
+    }
+}
+
+fn switch_or_opposite(flag: &str, choice: Option<bool>) -> String {
+    match choice {
+        Some(true) => format!("with --{flag}"),
+        Some(false) => format!("with --no-{flag}"),
+        None => format!("with neither --{flag} nor --no-{flag}"),
+    }
+}
+
+fn valued(flag: &str, values: &[String]) -> String {
+    match values {
+        [] => format!("without --{flag}"),
+        _ => format!("with --{flag} {}", values.join(" and ")),
     }
 }
