@@ -12,7 +12,7 @@ use std::{io, path::Path, sync::Arc, thread};
 
 use self::{
     output_folder::OutputFolder,
-    part::{Part, Parts, Target},
+    part::{Part, Parts, TargetFile},
     provenance::Existing,
 };
 use super::{
@@ -53,16 +53,17 @@ pub fn to_file(
     solver: &Solver,
 ) -> Result<Summary, Error> {
     // A link goes on pointing to the output.
-    let real_path = match path.is_symlink() {
-        true => path.canonicalize().unwrap_or_else(|_| path.to_owned()),
-        false => path.to_owned(),
+    let real_path = if path.is_symlink() {
+        path.canonicalize().unwrap_or_else(|_| path.to_owned())
+    } else {
+        path.to_owned()
     };
-    let target = Target {
+    let target = TargetFile {
         path: real_path.clone(),
         in_folder: None,
     };
-    let job = Job::plan(spec, vec![target], if_exists)?;
-    let summary = job.run(solver, &PartialFile::beside)?;
+    let plan = Plan::new(spec, vec![target], if_exists)?;
+    let summary = plan.run(solver, &PartialFile::beside)?;
     if summary.unread_files.is_empty() {
         // An earlier release may have left JSON Lines under this name, and their record beside it.
         remove_if_present(&json_lines::resume_path(path))
@@ -79,29 +80,30 @@ pub fn to_folder(
     solver: &Solver,
 ) -> Result<Summary, Error> {
     let mut folder = OutputFolder::inspect(path, &spec.inputs, if_exists)?;
-    let job = Job::plan(spec, folder.targets().to_vec(), if_exists)?;
+    let plan = Plan::new(spec, folder.targets().to_vec(), if_exists)?;
     folder.begin()?;
-    let summary = job.run(solver, &|target| folder.partial_file(target))?;
+    let summary = plan.run(solver, &|target| folder.partial_file(target))?;
     if summary.unread_files.is_empty() {
         folder.finish()?;
     }
     Ok(summary)
 }
 
-struct Job {
+/// What is left to do, once every input and whatever lies at its target has been inspected.
+struct Plan {
     /// The parts that are still to be scored.
     parts: Parts,
     /// It starts with the parts that are kept, and those that cannot be read at all.
     summary: Summary,
 }
 
-impl Job {
+impl Plan {
     /// Decides what to do for each input, whose scored file is at the same index of `targets`.
-    fn plan(spec: Spec, targets: Vec<Target>, if_exists: IfExists) -> Result<Self, Error> {
+    fn new(spec: Spec, targets: Vec<TargetFile>, if_exists: IfExists) -> Result<Self, Error> {
         for target in &targets {
             check_target(&target.path, &spec.inputs, if_exists)?;
         }
-        let mut job = Self {
+        let mut plan = Self {
             parts: Parts::new(spec.options, spec.route),
             summary: Summary {
                 files: spec.inputs.len(),
@@ -112,17 +114,23 @@ impl Job {
             },
         };
         for (input, target) in spec.inputs.into_iter().zip(targets) {
-            job.add(input, target, if_exists)?;
+            plan.add(input, target, if_exists)?;
         }
-        Ok(job)
+        Ok(plan)
     }
 
-    fn add(&mut self, input: JobInput, target: Target, if_exists: IfExists) -> Result<(), Error> {
+    fn add(
+        &mut self,
+        input: JobInput,
+        target: TargetFile,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
         let part = Part::new(&input, target, self.parts.options.format)?;
         let table = self.parts.open(&input, &part);
         let table = match table.and_then(|table| table.check().map(|()| table)) {
             Ok(table) => table,
             Err(error) => {
+                // A damaged file is reported at the end, but a failure to read stops the job.
                 let fault = error.downcast::<ReadError>();
                 let fault = fault.map_err(cannot("read", &input.name))?;
                 let file = UnreadFile::new(&input, &fault);
@@ -148,9 +156,13 @@ impl Job {
     }
 
     /// How many errors the `target` holds, if it is what this job would make of the table.
-    fn errors_if_kept(&self, table: &UnscoredTable, target: &Target) -> Result<Option<u64>, Error> {
+    fn errors_if_kept(
+        &self,
+        table: &UnscoredTable,
+        target: &TargetFile,
+    ) -> Result<Option<u64>, Error> {
         match Existing::at(&target.path)? {
-            Existing::Scored(Some(note)) => {
+            Existing::Scored(note) => {
                 let is_same =
                     note.path == target.in_folder && note.origin == self.parts.origin(table)?;
                 Ok(is_same.then_some(note.errors))
@@ -159,7 +171,7 @@ impl Job {
                 &target.path,
                 "dungeon batch did not write it as scored Parquet",
             )),
-            Existing::Nothing | Existing::Damaged | Existing::Scored(None) => Ok(None),
+            Existing::Nothing | Existing::Damaged | Existing::UnknownNote => Ok(None),
         }
     }
 

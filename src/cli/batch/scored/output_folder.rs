@@ -10,7 +10,7 @@ use std::{
 use walkdir::WalkDir;
 
 use super::{
-    part::{Target, looks_like_parquet},
+    part::{TargetFile, looks_like_parquet},
     provenance::Existing,
 };
 use crate::cli::{
@@ -31,7 +31,7 @@ const PARTIAL: &str = ".partial";
 pub struct OutputFolder<'a> {
     root: &'a Path,
     /// The scored file of each input.
-    targets: Vec<Target>,
+    targets: Vec<TargetFile>,
     /// The scored files whose inputs have gone.
     stale: Vec<PathBuf>,
     /// The folder itself, held open to keep other jobs out.
@@ -61,7 +61,7 @@ impl<'a> OutputFolder<'a> {
         Ok(folder)
     }
 
-    pub fn targets(&self) -> &[Target] {
+    pub fn targets(&self) -> &[TargetFile] {
         &self.targets
     }
 
@@ -75,7 +75,8 @@ impl<'a> OutputFolder<'a> {
         Ok(())
     }
 
-    /// Any other Parquet can neither be removed nor pass for part of the output.
+    /// Finds the files that were scored into this folder from inputs that the job no longer has.
+    /// Other Parquet is refused, since it may neither be removed nor pass for part of the output.
     fn find_stale(&self, if_exists: IfExists) -> Result<Vec<PathBuf>, Error> {
         let targets: HashSet<&Path> = self.targets.iter().map(|it| it.path.as_path()).collect();
         let walk = WalkDir::new(self.root).into_iter();
@@ -132,9 +133,9 @@ impl<'a> OutputFolder<'a> {
         Ok(())
     }
 
+    /// Takes the folder, which no longer counts as whole.
     pub fn begin(&mut self) -> Result<(), Error> {
-        let about_root = || cannot("write", self.root.display());
-        fs::create_dir_all(self.root).map_err(about_root())?;
+        fs::create_dir_all(self.root).map_err(cannot("write", self.root.display()))?;
         if self.lock.is_none() {
             self.lock()?;
         }
@@ -149,7 +150,7 @@ impl<'a> OutputFolder<'a> {
         PartialFile::create(self.root.join(PARTIAL))
     }
 
-    /// Marks the folder as whole, once all that the mark vouches for is on disk.
+    /// Removes the stale files, and marks the folder as whole.
     pub fn finish(self) -> io::Result<()> {
         for file in &self.stale {
             remove_if_present(file).map_err(cannot("remove", file.display()))?;
@@ -158,18 +159,21 @@ impl<'a> OutputFolder<'a> {
                 let _ = fs::remove_dir(folder);
             }
         }
-        let mark = || {
-            let changed = self.targets.iter().map(|it| &it.path).chain(&self.stale);
-            let folders: BTreeSet<_> = changed.flat_map(|it| self.folders_above(it)).collect();
-            for folder in folders.into_iter().filter(|folder| folder.exists()) {
-                sync_folder(folder)?;
-            }
-            remove_if_present(&self.root.join(PARTIAL))?;
-            sync_folder(self.root)?;
-            File::create(self.root.join(SUCCESS))?;
-            sync_folder(self.root)
-        };
-        mark().map_err(cannot("write", self.root.display()))
+        self.mark_as_whole()
+            .map_err(cannot("write", self.root.display()))
+    }
+
+    /// All that the mark vouches for must be on disk before it.
+    fn mark_as_whole(&self) -> io::Result<()> {
+        let changed = self.targets.iter().map(|it| &it.path).chain(&self.stale);
+        let folders: BTreeSet<_> = changed.flat_map(|it| self.folders_above(it)).collect();
+        for folder in folders.into_iter().filter(|folder| folder.exists()) {
+            sync_folder(folder)?;
+        }
+        remove_if_present(&self.root.join(PARTIAL))?;
+        sync_folder(self.root)?;
+        File::create(self.root.join(SUCCESS))?;
+        sync_folder(self.root)
     }
 
     /// The folders between a file and the root, deepest first.
@@ -183,25 +187,32 @@ impl<'a> OutputFolder<'a> {
 /// job, such as one that wrote to a folder inside this one, is not.
 fn was_scored_into(file: &Path, place: &Path) -> io::Result<bool> {
     Ok(match Existing::at(file)? {
-        Existing::Scored(Some(note)) => note.path.is_some_and(|it| it == place.to_string_lossy()),
+        Existing::Scored(note) => note.path.is_some_and(|it| it == place.to_string_lossy()),
         _ => false,
     })
 }
 
 /// A file of an input folder keeps its path within it, and a file that was named keeps its name.
-fn targets(root: &Path, inputs: &[JobInput]) -> Result<Vec<Target>, Error> {
+/// A pipe has neither.
+fn place_in_output(input: &JobInput) -> Option<&Path> {
+    if let Some(path) = &input.path_in_folder {
+        return Some(path);
+    }
+    match &input.input {
+        Input::File(path) if input.stamp.is_some() => path.file_name().map(Path::new),
+        _ => None,
+    }
+}
+
+fn targets(root: &Path, inputs: &[JobInput]) -> Result<Vec<TargetFile>, Error> {
     let mut sources: HashMap<&Path, &str> = HashMap::new();
     let mut targets = Vec::new();
     for input in inputs {
         let name = &input.name;
-        let place = match (&input.path_in_folder, &input.input, input.stamp) {
-            (Some(path), ..) => path.as_path(),
-            (None, Input::File(path), Some(_)) => path.file_name().unwrap_or_default().as_ref(),
-            _ => {
-                return Err(Error::Usage(format!(
-                    "{name} has no name to give its scored file; use --output scored.parquet"
-                )));
-            }
+        let Some(place) = place_in_output(input) else {
+            return Err(Error::Usage(format!(
+                "{name} has no name to give its scored file; use --output scored.parquet"
+            )));
         };
         let target = root.join(place);
         if let Some(other) = sources.insert(place, name) {
@@ -210,7 +221,7 @@ fn targets(root: &Path, inputs: &[JobInput]) -> Result<Vec<Target>, Error> {
                 target.display()
             )));
         }
-        targets.push(Target {
+        targets.push(TargetFile {
             path: target,
             in_folder: Some(place.to_string_lossy().into_owned()),
         });

@@ -27,14 +27,14 @@ use crate::{
 
 /// Where a scored file goes.
 #[derive(Clone)]
-pub struct Target {
+pub struct TargetFile {
     pub path: PathBuf,
     /// Its place in the output folder, unless it is the whole output.
     pub in_folder: Option<String>,
 }
 
 pub struct Part {
-    pub target: Target,
+    pub target: TargetFile,
     content: Content,
 }
 
@@ -47,7 +47,11 @@ enum Content {
 
 impl Part {
     /// Refuses an input that is not meant to be Parquet.
-    pub fn new(input: &JobInput, target: Target, format: Option<Format>) -> Result<Self, Error> {
+    pub fn new(
+        input: &JobInput,
+        target: TargetFile,
+        format: Option<Format>,
+    ) -> Result<Self, Error> {
         let about_input = || cannot("read", &input.name);
         let content = Content::of(input).map_err(about_input())?;
         let is_parquet = match (format, &content) {

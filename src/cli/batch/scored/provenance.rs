@@ -58,8 +58,9 @@ impl Origin {
 /// What lies at a path of the output.
 pub enum Existing {
     Nothing,
-    /// It has no note if a later release wrote that in a form unknown here.
-    Scored(Option<Note>),
+    Scored(Note),
+    /// A scored file whose note a later release wrote in a form unknown here.
+    UnknownNote,
     /// Parquet from another writer, or a file of another kind.
     Foreign,
     /// What may be left of a scored file.
@@ -70,7 +71,10 @@ impl Existing {
     pub fn at(path: &Path) -> io::Result<Self> {
         let is_fault = |error: &io::Error| error.get_ref().is_some_and(|it| it.is::<ReadError>());
         match File::open(path).and_then(note_in) {
-            Ok(Some(note)) => Ok(Self::Scored(serde_json::from_str(&note).ok())),
+            Ok(Some(note)) => match serde_json::from_str(&note) {
+                Ok(note) => Ok(Self::Scored(note)),
+                Err(_) => Ok(Self::UnknownNote),
+            },
             Ok(None) => Ok(Self::Foreign),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::Nothing),
             Err(error) if is_fault(&error) => Self::without_footer(path),

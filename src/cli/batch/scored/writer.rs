@@ -101,7 +101,7 @@ pub struct Written {
     pub errors: u64,
 }
 
-/// Publishes each part that gets all its rows. They end early if the job fails.
+/// Publishes each part that gets all its rows. The `rows` end early if the job fails.
 pub fn write_all(
     parts: &Parts,
     rows: impl Iterator<Item = Row>,
@@ -151,7 +151,8 @@ impl<R: Iterator<Item = Row>> Writer<'_, R> {
         });
         let file = table.writer(&partial.file, partial.folder());
         let mut file = file.map_err(writing())?;
-        if !file.write_rows(scores).map_err(copying())? {
+        let got_all_rows = file.write_rows(scores).map_err(copying())?;
+        if !got_all_rows {
             return Ok(());
         }
         let note = serde_json::to_string(&Note {
