@@ -20,7 +20,7 @@ use super::{
     CallError, CallResult, Target,
     liveness::{DEAD_AFTER, Monitored, PING_AFTER, Peer},
     replica::Replica,
-    status::sanitize,
+    sanitize::sanitize,
 };
 use crate::{parse::YEAR, wire::pb};
 
@@ -117,6 +117,7 @@ impl Client {
                 let cause = peer.socket_error.take();
                 let cause = cause.unwrap_or_else(|| WRONG_PEER_HINT.into());
                 let mut status = Status::unavailable(&cause);
+                // With a source, it still counts as a broken connection.
                 status.set_source(Arc::new(io::Error::other(cause)));
                 Err(status.into())
             }
@@ -133,34 +134,48 @@ impl Client {
     ) -> CallResult<T> {
         let mut event = pin!(event);
         loop {
-            let (deadline, _) = self.deadline(since);
-            if let Ok(value) = timeout_at(deadline, &mut event).await {
+            if let Ok(value) = timeout_at(self.deadline(since).at, &mut event).await {
                 return Ok(value);
             }
             // The socket may have moved the deadline meanwhile.
-            let (deadline, error) = self.deadline(since);
-            if deadline <= Instant::now() {
-                return Err(error);
+            let deadline = self.deadline(since);
+            if deadline.at <= Instant::now() {
+                return Err(deadline.error);
             }
         }
     }
 
-    /// When a wait that began at `since` is to fail if nothing more happens, and with what error.
-    fn deadline(&self, since: Instant) -> (Instant, CallError) {
+    /// The deadline of a wait that began at `since`.
+    fn deadline(&self, since: Instant) -> Deadline {
         let peer = self.peer.lock();
         let still_since = since.max(peer.last_progress);
         let may_be_queued = self.queue_timeout > self.timeout && !peer.is_proxy;
         if !may_be_queued {
-            return (still_since + self.timeout, CallError::Silence(self.timeout));
+            return Deadline {
+                at: still_since + self.timeout,
+                error: CallError::Silence(self.timeout),
+            };
         }
-        let frozen_at = since.max(peer.last_sign_of_life) + self.timeout;
-        let queued_until = still_since + self.queue_timeout;
-        if frozen_at <= queued_until {
-            (frozen_at, CallError::Silence(self.timeout))
+        let frozen = Deadline {
+            at: since.max(peer.last_sign_of_life) + self.timeout,
+            error: CallError::Silence(self.timeout),
+        };
+        let queued = Deadline {
+            at: still_since + self.queue_timeout,
+            error: CallError::Queued(self.queue_timeout),
+        };
+        if frozen.at <= queued.at {
+            frozen
         } else {
-            (queued_until, CallError::Queued(self.queue_timeout))
+            queued
         }
     }
+}
+
+/// When a wait is to fail if nothing more happens, and with what error.
+struct Deadline {
+    at: Instant,
+    error: CallError,
 }
 
 fn channel(replica: Replica, timeout: Duration, peer: Arc<Mutex<Peer>>) -> Channel {

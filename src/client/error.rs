@@ -42,6 +42,12 @@ pub enum CallError {
     },
 }
 
+/// Why one replica did not answer.
+pub(super) struct ReplicaFailure {
+    pub replica: String,
+    pub error: CallError,
+}
+
 impl CallError {
     pub(super) fn broken_contract(what: &str) -> Self {
         Self::Status(Status::internal(format!("the server {what}")))
@@ -49,20 +55,21 @@ impl CallError {
 
     /// One error for the failures of all replicas. It lists them, and is retried as the most
     /// telling one would be.
-    pub(super) fn of_all(failures: Vec<(String, Self)>) -> Self {
+    pub(super) fn of_all(failures: Vec<ReplicaFailure>) -> Self {
         let list: Vec<_> = failures
             .iter()
-            .map(|(name, error)| format!("{name}: {error}"))
+            .map(|failure| format!("{}: {}", failure.replica, failure.error))
             .collect();
-        let all_permanent = failures.iter().all(|(_, error)| error.is_permanent());
+        // The list has no source, so it would hide that no retry can help.
+        let is_hopeless = failures.iter().all(|it| it.error.is_unusable_certificate());
         // A server's own word tells more than a broken connection, and that more than silence.
         let most_telling = failures
             .into_iter()
-            .map(|(_, error)| error)
+            .map(|failure| failure.error)
             .max_by_key(|error| (error.is_from_server(), error.is_broken_connection()))
             .expect("a target has a replica");
         match most_telling {
-            Self::Status(status) if list.len() > 1 && !all_permanent => {
+            Self::Status(status) if list.len() > 1 && !is_hopeless => {
                 Self::Status(Status::with_details_and_metadata(
                     status.code(),
                     format!("every replica failed: {}", list.join("; ")),
@@ -94,7 +101,7 @@ impl CallError {
         match status.code() {
             // tonic reports a broken connection as any of these.
             Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal => {
-                !self.is_permanent()
+                !self.is_unusable_certificate()
             }
             // The message was too large for a proxy, or was made for the limits of another replica.
             Code::ResourceExhausted | Code::OutOfRange => true,
@@ -123,7 +130,7 @@ impl CallError {
     }
 
     /// Whether the server's certificate is of a kind that will never be accepted.
-    fn is_permanent(&self) -> bool {
+    fn is_unusable_certificate(&self) -> bool {
         let Self::Status(status) = self else {
             return false;
         };

@@ -14,7 +14,9 @@ use tokio_rustls::rustls::ClientConfig;
 use tonic::Status;
 use tonic_health::pb::health_check_response::ServingStatus;
 
-use super::{AddressList, CallError, CallResult, Client, Retry, replica::Replica};
+use super::{
+    AddressList, CallError, CallResult, Client, Retry, error::ReplicaFailure, replica::Replica,
+};
 use crate::wire::pb;
 
 /// How long a replica has to answer before the next is asked too, as in RFC 8305.
@@ -72,6 +74,7 @@ impl Target {
 
     /// `SERVING` if any replica is.
     pub async fn health(&self) -> CallResult<ServingStatus> {
+        // A replica that is not serving must lose the race, but is the answer if none wins.
         let unwell = Cell::new(None);
         let serving = self.race(async |client| match client.health().await? {
             ServingStatus::Serving => Ok(ServingStatus::Serving),
@@ -137,14 +140,14 @@ impl Target {
             if let Some(replica) = unasked.next() {
                 asking.push(ask_replica(replica));
             }
-            let (name, client, answer) = tokio::select! {
+            let (replica, client, answer) = tokio::select! {
                 biased;
                 Some(finished) = asking.next() => finished,
                 () = sleep(HEAD_START), if unasked.len() > 0 => continue,
             };
             match answer {
                 Ok(answer) => {
-                    self.last_used.borrow_mut().insert(name, Instant::now());
+                    self.last_used.borrow_mut().insert(replica, Instant::now());
                     let spares = replicas.len() - failures.len() - 1;
                     return Ok(Winner {
                         client,
@@ -152,7 +155,7 @@ impl Target {
                         spares,
                     });
                 }
-                Err(error) => failures.push((name, error)),
+                Err(error) => failures.push(ReplicaFailure { replica, error }),
             }
         }
         Err(CallError::of_all(failures))

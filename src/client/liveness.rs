@@ -59,6 +59,7 @@ impl Peer {
 pub struct Monitored<S> {
     socket: S,
     peer: Arc<Mutex<Peer>>,
+    /// Goes off after [`DEAD_AFTER`] without a sign of life.
     dead: Pin<Box<Sleep>>,
     write_blocked: bool,
     has_read: bool,
@@ -78,14 +79,16 @@ impl<S> Monitored<S> {
         }
     }
 
-    fn note_life(&mut self, is_progress: bool) {
+    fn note_life(&mut self) {
         let now = Instant::now();
         self.dead.as_mut().reset(now + DEAD_AFTER);
+        self.peer.lock().last_sign_of_life = now;
+    }
+
+    fn note_progress(&mut self) {
+        self.note_life();
         let mut peer = self.peer.lock();
-        peer.last_sign_of_life = now;
-        if is_progress {
-            peer.last_progress = now;
-        }
+        peer.last_progress = peer.last_sign_of_life;
     }
 
     fn note_error(&self, error: &io::Error) {
@@ -120,8 +123,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Monitored<S> {
         self.has_read = true;
         read.inspect_err(|error| self.note_error(error))?;
         let bytes = &buffer.filled()[before..];
-        let is_progress = has_more_than_pings(&mut self.incoming, bytes);
-        self.note_life(is_progress);
+        if has_more_than_pings(&mut self.incoming, bytes) {
+            self.note_progress();
+        } else {
+            self.note_life();
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -136,7 +142,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Monitored<S> {
         let was_blocked = mem::replace(&mut self.write_blocked, written.is_pending());
         match written {
             Poll::Pending => return self.poll_dead(context),
-            Poll::Ready(Ok(_)) if was_blocked => self.note_life(true),
+            Poll::Ready(Ok(_)) if was_blocked => self.note_progress(),
             Poll::Ready(Err(_)) if !self.has_read => {
                 // A TLS alert that came before the server hung up explains more than a broken pipe.
                 ready!(self.poll_read(context, &mut ReadBuf::new(&mut [0])))?;
@@ -250,10 +256,8 @@ mod tests {
             near.write_all(&[0; 101]).await.unwrap_err().kind(),
             ErrorKind::TimedOut
         );
-        assert_eq!(
-            (start.elapsed(), near.peer.lock().last_progress),
-            (DEAD_AFTER, start)
-        );
+        assert_eq!(start.elapsed(), DEAD_AFTER);
+        assert_eq!(near.peer.lock().last_progress, start);
     }
 
     #[tokio::test(start_paused = true)]

@@ -40,7 +40,8 @@ impl Retry {
 
     /// Waits until the next attempt is due, or hands the error back if there is to be none.
     pub async fn wait(&mut self, error: CallError) -> CallResult<()> {
-        if self.spares.is_some() && error.may_be_due_to_size() {
+        let reached_a_server = self.spares.is_some();
+        if reached_a_server && error.may_be_due_to_size() {
             self.message_size.note_break();
         }
         self.backoff.wait(error, self.spares.unwrap_or(0)).await
@@ -89,7 +90,7 @@ mod tests {
     fn message_bytes(retry: &Retry) -> usize {
         retry.message_size.bytes(&pb::Limits {
             max_message_bytes: 1 << 24,
-            ..<_>::default()
+            ..Default::default()
         })
     }
 
@@ -221,9 +222,7 @@ mod tests {
         delays(&mut retry, || overloaded("100")).await;
         retry.note_answer();
         delays(&mut retry, || CallError::Queued(SECOND)).await;
-        assert_eq!(
-            (message_bytes(&retry), retry.message_size.is_stuck()),
-            (1 << 20, false)
-        );
+        assert_eq!(message_bytes(&retry), 1 << 20);
+        assert!(!retry.message_size.is_stuck());
     }
 }

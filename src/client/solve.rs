@@ -7,8 +7,8 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Code;
 
 use super::{
-    CallError, CallResult, Client, Rejection, Retry, Source, Target, grid::runs,
-    message_size::ENVELOPE, rooms,
+    CallError, CallResult, Client, Rejection, Retry, Source, Target, message_size::ENVELOPE, rooms,
+    runs,
 };
 use crate::{
     reason::Reason,
@@ -70,19 +70,19 @@ impl Attempt<'_> {
     pub async fn solve(&self, retry: &mut Retry) -> CallResult<pb::Solution> {
         let grid_codes = [Code::InvalidArgument, Code::ResourceExhausted];
         let reply = self.call(retry).await;
-        let mut solution = match reply.map_err(|error| error.blaming_grid_for(&grid_codes))? {
-            Some(solution) if self.is_answered_by(&solution) => solution,
-            _ => {
-                return Err(CallError::broken_contract(
-                    "sent an answer that does not fit the grid",
-                ));
-            }
+        let solution = reply.map_err(|error| error.blaming_grid_for(&grid_codes))?;
+        let Some(mut solution) = solution.filter(|it| self.is_answered_by(it)) else {
+            return Err(CallError::broken_contract(
+                "sent an answer that does not fit the grid",
+            ));
         };
         // `SolveLarge` keeps no cells, so it gives only the moves.
         if let Some(route) = &mut solution.route
             && route.health.is_empty()
         {
-            route.health = self.source.health(solution.min_health, &route.moves)?;
+            route.health = self
+                .source
+                .health_along(solution.min_health, &route.moves)?;
         }
         Ok(solution)
     }
@@ -136,7 +136,8 @@ impl Attempt<'_> {
             reply = stub.solve_large(ReceiverStream::new(outgoing)) => {
                 Ok(reply?.into_inner().solution)
             }
-            error = upload => error,
+            // The upload only ever ends with an error.
+            failed = upload => failed,
         }
     }
 

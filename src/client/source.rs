@@ -44,7 +44,7 @@ impl Source {
     }
 
     /// The health on leaving each room of a route that stays on the grid.
-    pub(super) fn health(&self, min_health: i64, moves: &str) -> CallResult<Vec<i64>> {
+    pub(super) fn health_along(&self, min_health: i64, moves: &str) -> CallResult<Vec<i64>> {
         let mut rooms = rooms(moves).peekable();
         let mut health = Vec::with_capacity(moves.len() + 1);
         let mut now = min_health;
