@@ -15,6 +15,12 @@ struct State<T> {
     bytes: usize,
 }
 
+impl<T> State<T> {
+    fn is_full(&self) -> bool {
+        self.bytes >= CAPACITY
+    }
+}
+
 struct Shared<T> {
     state: Mutex<State<T>>,
     emptied: Condvar,
@@ -28,7 +34,7 @@ pub struct Sender<T> {
 
 pub struct Receiver<T> {
     shared: Arc<Shared<T>>,
-    bell: mpsc::Receiver<()>,
+    rings: mpsc::Receiver<()>,
 }
 
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
@@ -40,12 +46,12 @@ pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
         state,
         emptied: Condvar::new(),
     });
-    let (ring, bell) = mpsc::channel(1);
+    let (bell, rings) = mpsc::channel(1);
     let sender = Sender {
         shared: shared.clone(),
-        bell: ring,
+        bell,
     };
-    (sender, Receiver { shared, bell })
+    (sender, Receiver { shared, rings })
 }
 
 impl<T> Sender<T> {
@@ -54,11 +60,13 @@ impl<T> Sender<T> {
         let mut state = self.shared.state.lock();
         state.values.push(value);
         state.bytes += bytes;
-        if state.values.len() == 1 || state.bytes >= CAPACITY {
+        let is_first = state.values.len() == 1;
+        if is_first || state.is_full() {
+            // A ring that has not been heard yet does as well.
             let _ = self.bell.try_send(());
             self.shared
                 .emptied
-                .wait_while(&mut state, |state| state.bytes >= CAPACITY);
+                .wait_while(&mut state, |state| state.is_full());
         }
     }
 }
@@ -67,7 +75,7 @@ impl<T> Receiver<T> {
     /// Takes all that is there, which is nothing only at the end. Cancelling it loses nothing.
     pub async fn take(&mut self) -> Vec<T> {
         self.until(|state| !state.values.is_empty()).await;
-        let _ = timeout(LINGER, self.until(|state| state.bytes >= CAPACITY)).await;
+        let _ = timeout(LINGER, self.until(State::is_full)).await;
         let mut state = self.shared.state.lock();
         state.bytes = 0;
         self.shared.emptied.notify_one();
@@ -78,7 +86,7 @@ impl<T> Receiver<T> {
     /// Waits until the state is `ready`, or the sender is gone.
     async fn until(&mut self, ready: impl Fn(&State<T>) -> bool) {
         while !ready(&self.shared.state.lock()) {
-            if self.bell.recv().await.is_none() {
+            if self.rings.recv().await.is_none() {
                 return;
             }
         }

@@ -7,7 +7,7 @@ mod call;
 pub mod inbox;
 mod queue;
 
-use std::{io, iter, time::Duration};
+use std::{io, time::Duration};
 
 use tonic::Code;
 
@@ -45,13 +45,13 @@ pub async fn run<L>(
     loop {
         batch.pass_on_rejected()?;
         batch.sink.flush()?;
-        if !batch.queue.jobs.is_empty() {
+        if batch.queue.front().is_some() {
             if let Err(error) = batch.advance(&mut connection).await {
                 connection = None;
-                batch.queue.sent = 0;
+                batch.queue.rewind();
                 batch.back_off(error).await?;
             }
-        } else if batch.queue.inbox_ended {
+        } else if batch.queue.has_inbox_ended() {
             break;
         } else {
             batch.wait_for_input(&mut connection).await;
@@ -117,9 +117,8 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
         // A call that is queued on a live server keeps its place for as long as we would retry.
         connection.client.queue_timeout = self.retry.backoff.time_left();
 
-        let size = self.retry.message_size;
-        let messages = iter::from_fn(|| self.queue.pack(&connection.limits, size)).collect();
-        let front_job_fits = self.queue.sent > 0;
+        let messages = self.queue.pack(&connection.limits, self.retry.message_size);
+        let front_job_fits = self.queue.has_sent_jobs();
         if !front_job_fits {
             // The idle call may hold the server's last slot.
             connection.close_call().await;
@@ -138,7 +137,7 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
             results = call.results(client) => results?,
         };
         for result in results {
-            if self.queue.sent == 0 {
+            if !self.queue.has_sent_jobs() {
                 return Err(CallError::broken_contract(
                     "sent more results than it had items",
                 ));
@@ -150,7 +149,10 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
 
     /// Solves a front job that is too large for the batch's messages.
     async fn solve_alone(&mut self, client: &Client) -> CallResult<()> {
-        let Ok(source) = &self.queue.jobs[0].grid else {
+        let Some(Job {
+            grid: Ok(source), ..
+        }) = self.queue.front()
+        else {
             unreachable!("rejected jobs have been passed on")
         };
         let wanted = Wanted {
@@ -189,7 +191,7 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
     fn blame_front_job(&self, error: CallError) -> CallError {
         if self.retry.message_size.is_stuck()
             && !matches!(error, CallError::Io(_))
-            && let Some(job) = self.queue.jobs.front()
+            && let Some(job) = self.queue.front()
             && let Ok(source) = &job.grid
         {
             let (rows, cols) = source.shape();
@@ -203,6 +205,7 @@ impl<L, S: Sink<L>> Batch<'_, L, S> {
         error
     }
 
+    /// Gives the front job its outcome.
     fn settle(&mut self, outcome: Result<pb::Solution, Rejection>) -> io::Result<()> {
         self.retry.note_answer();
         self.sink.put(self.queue.pop().label, outcome)?;

@@ -41,12 +41,12 @@ impl<L> Job<L> {
 
 /// The jobs that have been read and have no outcome yet.
 pub struct Queue<L> {
-    pub jobs: VecDeque<Job<L>>,
+    jobs: VecDeque<Job<L>>,
     bytes: usize,
     /// How many jobs from the front the current call has dealt with, rejected ones included.
-    pub sent: usize,
+    sent: usize,
     inbox: inbox::Receiver<Job<L>>,
-    pub inbox_ended: bool,
+    inbox_ended: bool,
     pub with_route: bool,
 }
 
@@ -60,6 +60,25 @@ impl<L> Queue<L> {
             inbox_ended: false,
             with_route,
         }
+    }
+
+    /// The job whose outcome is due next.
+    pub fn front(&self) -> Option<&Job<L>> {
+        self.jobs.front()
+    }
+
+    /// Whether the current call owes a result.
+    pub fn has_sent_jobs(&self) -> bool {
+        self.sent > 0
+    }
+
+    /// Lets the next call send every job again.
+    pub fn rewind(&mut self) {
+        self.sent = 0;
+    }
+
+    pub fn has_inbox_ended(&self) -> bool {
+        self.inbox_ended
     }
 
     pub fn wants_more(&self) -> bool {
@@ -76,6 +95,7 @@ impl<L> Queue<L> {
     pub fn pop(&mut self) -> Job<L> {
         let job = self.jobs.pop_front().expect("an outcome belongs to a job");
         self.bytes -= job.bytes;
+        // A job that was rejected or solved alone may never have been sent.
         self.sent = self.sent.saturating_sub(1);
         job
     }
@@ -89,13 +109,26 @@ impl<L> Queue<L> {
         Some((job.label, job.grid.err()?))
     }
 
-    /// Packs the next unsent jobs into a message, up to the first that needs a call of its own.
-    pub fn pack(&mut self, limits: &pb::Limits, size: MessageSize) -> Option<Message> {
+    /// Packs the unsent jobs into messages, up to the first that needs a call of its own.
+    pub fn pack(&mut self, limits: &pb::Limits, size: MessageSize) -> Vec<Message> {
+        let mut messages = Vec::new();
         // While calls keep breaking, only one message is under way. A later one could otherwise
         // break the call before the answers to this one have come.
-        if size.is_reduced() && self.sent > 0 {
-            return None;
+        while !size.is_reduced() || !self.has_sent_jobs() {
+            let items = self.items_of_next_message(limits, size);
+            if items.is_empty() {
+                break;
+            }
+            messages.push(Message { items });
         }
+        messages
+    }
+
+    fn items_of_next_message(
+        &mut self,
+        limits: &pb::Limits,
+        size: MessageSize,
+    ) -> Vec<pb::BatchItem> {
         let mut items = Vec::new();
         let mut bytes = 0;
         for job in self.jobs.range(self.sent..) {
@@ -104,23 +137,26 @@ impl<L> Queue<L> {
                     break;
                 };
                 bytes += grid.cells.len() + ENVELOPE;
-                let full = bytes > size.bytes(limits)
+                let is_full = bytes > size.bytes(limits)
                     || items.len() as u64 >= limits.max_items_per_message;
-                if full && !items.is_empty() {
+                if is_full && !items.is_empty() {
                     break;
                 }
-                let grid = Some(pb::Grid {
-                    rows: Vec::new(),
-                    packed: Some(grid.clone()),
-                });
-                items.push(pb::BatchItem {
-                    grid,
-                    with_route: self.with_route,
-                    ..Default::default()
-                });
+                items.push(item(grid.clone(), self.with_route));
             }
             self.sent += 1;
         }
-        (!items.is_empty()).then_some(Message { items })
+        items
+    }
+}
+
+fn item(grid: pb::PackedGrid, with_route: bool) -> pb::BatchItem {
+    pb::BatchItem {
+        grid: Some(pb::Grid {
+            rows: Vec::new(),
+            packed: Some(grid),
+        }),
+        with_route,
+        ..Default::default()
     }
 }
