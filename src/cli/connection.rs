@@ -45,16 +45,16 @@ impl Args {
             return Err(Error::Usage("--ca-cert and --cert need --server".into()));
         }
         let embedded = Address::InProcess(server::connect_embedded);
-        self.or(AddressList(vec![embedded]))
+        self.target_or(AddressList(vec![embedded]))
     }
 
     /// The named server, or else the one at the default address.
     pub fn or_default_address(&self) -> Result<Target, Error> {
         let default = wire::DEFAULT_ADDRESS.parse();
-        self.or(default.expect("the default is an address"))
+        self.target_or(default.expect("the default is an address"))
     }
 
-    fn or(&self, default: AddressList) -> Result<Target, Error> {
+    fn target_or(&self, default: AddressList) -> Result<Target, Error> {
         let addresses = self.server.as_ref().unwrap_or(&default);
         // TLS is for every replica or for none, so that failing over never drops it.
         let has_https = addresses

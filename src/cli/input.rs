@@ -6,11 +6,13 @@ use std::{
     fs::{self, File},
     io::{self, Cursor, Seek},
     os::fd::AsFd,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use super::blocking::Blocking;
-use super::error::{Error, cannot};
+use super::{
+    blocking::Blocking,
+    error::{Error, cannot},
+};
 use crate::{
     client::{CallError, Rejection, Source},
     formats::{self, Cells, Columns, Format, ReadError, Reader, Stamp},
@@ -96,7 +98,7 @@ impl Input {
     pub fn open(&self, options: formats::Options) -> io::Result<Reader> {
         let is_unread = |mut file: &File| file.stream_position().is_ok_and(|at| at == 0);
         let reader = match self {
-            Self::Stdin => match file_behind(io::stdin()).filter(is_unread) {
+            Self::Stdin => match file_behind_stdin().filter(is_unread) {
                 Some(file) => Reader::from_file(file, options),
                 None => Ok(Reader::new(Blocking(io::stdin()), options)),
             },
@@ -114,17 +116,11 @@ impl Input {
 
     /// The regular file behind it, if any. Fails if it is plain already that it cannot be read.
     pub fn stamp(&self) -> io::Result<Option<Stamp>> {
-        let inspect = || match self {
-            Self::Stdin => Ok(stamp_behind(io::stdin())),
-            Self::File(path) => match fs::metadata(path)? {
-                file if file.is_file() => File::open(path).map(|_| Some(Stamp::from(&file))),
-                file if file.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-                // Opening a named pipe just to look would cut its writer off.
-                _ => Ok(None),
-            },
+        match self {
+            Self::Stdin => Ok(stamp_of_stdin()),
+            Self::File(path) => stamp_of_path(path).map_err(cannot("read", self)),
             Self::Text(_) => Ok(None),
-        };
-        inspect().map_err(cannot("read", self))
+        }
     }
 
     /// Refuses to write to this input, by whatever name.
@@ -142,31 +138,47 @@ impl Input {
 
     /// A grid that it holds, for the client to send.
     pub fn source(&self, cells: Cells) -> Source {
-        let (rows, cols, band, input) = match cells {
-            Cells::Memory(grid) => return Source::Memory(grid.into()),
-            Cells::File { rows, cols, band } => (rows, cols, band, self.clone()),
-        };
-        let read = move |rows| {
-            let grid = band(rows).map_err(cannot("read", &input))?;
-            grid.map(Into::into)
-                .map_err(|error| CallError::Grid(rejection(error)))
-        };
-        Source::File {
-            rows,
-            cols,
-            read: Box::new(read),
+        match cells {
+            Cells::Memory(grid) => Source::Memory(grid.into()),
+            Cells::File { rows, cols, band } => {
+                let name = self.to_string();
+                let read = move |rows| match band(rows).map_err(cannot("read", &name))? {
+                    Ok(grid) => Ok(grid.into()),
+                    Err(error) => Err(CallError::Grid(rejection(error))),
+                };
+                Source::File {
+                    rows,
+                    cols,
+                    read: Box::new(read),
+                }
+            }
         }
     }
 }
 
-/// The regular file that a standard stream was redirected to, if any.
-fn file_behind(stream: impl AsFd) -> Option<File> {
-    let file = File::from(stream.as_fd().try_clone_to_owned().ok()?);
+/// The regular file that standard input was redirected from, if any.
+fn file_behind_stdin() -> Option<File> {
+    let file = File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
     file.metadata().ok()?.is_file().then_some(file)
 }
 
-pub fn stamp_behind(stream: impl AsFd) -> Option<Stamp> {
-    Some(Stamp::from(&file_behind(stream)?.metadata().ok()?))
+fn stamp_of_stdin() -> Option<Stamp> {
+    let metadata = file_behind_stdin()?.metadata().ok()?;
+    Some(Stamp::from(&metadata))
+}
+
+fn stamp_of_path(path: &Path) -> io::Result<Option<Stamp>> {
+    let metadata = fs::metadata(path)?;
+    if metadata.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    // Opening a named pipe just to look would cut its writer off.
+    if !metadata.is_file() {
+        return Ok(None);
+    }
+    // Only opening it shows whether it may be read.
+    File::open(path)?;
+    Ok(Some(Stamp::from(&metadata)))
 }
 
 pub fn rejection(error: ReadError) -> Rejection {

@@ -71,7 +71,8 @@ pub struct RandomCells {
 }
 
 impl RandomCells {
-    pub fn new(&Args { min, max, seed, .. }: &Args) -> Result<Self, Error> {
+    pub fn new(args: &Args) -> Result<Self, Error> {
+        let Args { min, max, seed, .. } = *args;
         if min > max {
             return Err(Error::Usage(format!(
                 "--min {min} is more than --max {max}"
@@ -85,8 +86,8 @@ impl RandomCells {
     }
 
     pub fn draw(&mut self) -> i32 {
-        self.min
-            .wrapping_add_unsigned(self.up_to(self.max.abs_diff(self.min)))
+        let above_min = self.up_to(self.max.abs_diff(self.min));
+        self.min.wrapping_add_unsigned(above_min)
     }
 
     /// A shape with each side between those of the two given.
@@ -116,10 +117,13 @@ impl RandomCells {
 
     /// The narrowest type that holds every cell.
     pub fn cell_type(&self) -> CellType {
-        match (self.min, self.max) {
-            (-0x80.., ..0x80) => CellType::I8,
-            (-0x8000.., ..0x8000) => CellType::I16,
-            _ => CellType::I32,
+        let ends = [self.min, self.max];
+        if ends.iter().all(|&end| i8::try_from(end).is_ok()) {
+            CellType::I8
+        } else if ends.iter().all(|&end| i16::try_from(end).is_ok()) {
+            CellType::I16
+        } else {
+            CellType::I32
         }
     }
 }

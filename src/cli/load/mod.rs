@@ -125,7 +125,7 @@ async fn connect(target: &Target, callers: usize) -> Vec<Client> {
 async fn call(client: &Client, sample: &Sample, report: &Mutex<Report>) {
     let started = Instant::now();
     // Other calls share the connection, so its progress says nothing about this one.
-    let answers = match timeout(client.timeout, sample.call(client)).await {
+    let answers = match timeout(client.timeout, sample.send(client)).await {
         Ok(answers) => answers,
         Err(_) => {
             let silence = CallError::Silence(client.timeout);

@@ -27,7 +27,7 @@ pub enum Rpc {
 
 /// One call's messages, and the right answers.
 pub struct Sample {
-    pub call: Rpc,
+    pub rpc: Rpc,
     pub body: Bytes,
     pub expected: Vec<pb::Solution>,
 }
@@ -78,9 +78,9 @@ impl Sample {
             .count()
     }
 
-    pub async fn call(&self, client: &Client) -> Result<Vec<pb::Solution>, Status> {
+    pub async fn send(&self, client: &Client) -> Result<Vec<pb::Solution>, Status> {
         let mut answers = Vec::new();
-        match self.call {
+        match self.rpc {
             Rpc::Solve => {
                 let replies: Vec<pb::SolveResponse> = self.exchange(client, "Solve").await?;
                 answers.extend(replies.into_iter().filter_map(|reply| reply.solution));

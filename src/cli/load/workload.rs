@@ -46,20 +46,24 @@ impl Args {
         let size = self.grids.size;
         let grids = self.grids_per_call();
         let min_size = self.min_size.unwrap_or(size);
-        let mistake = if grids > 1 && matches!(self.call, Rpc::Solve | Rpc::Large) {
-            "--grids-per-call needs --call batch or --call stack".into()
-        } else if self.form == Form::Rows && matches!(self.call, Rpc::Stack | Rpc::Large) {
-            "--form rows needs --call solve or --call batch".into()
-        } else if min_size.rows > size.rows || min_size.cols > size.cols {
-            format!("--min-size {min_size} is larger than --size {size}")
-        } else if grids > MOST_GRIDS || size.cells().saturating_mul(grids.into()) > MOST_CELLS {
-            format!(
+        let refuse = |message: &str| Err(Error::Usage(message.into()));
+        if grids > 1 && matches!(self.call, Rpc::Solve | Rpc::Large) {
+            return refuse("--grids-per-call needs --call batch or --call stack");
+        }
+        if self.form == Form::Rows && matches!(self.call, Rpc::Stack | Rpc::Large) {
+            return refuse("--form rows needs --call solve or --call batch");
+        }
+        if min_size.rows > size.rows || min_size.cols > size.cols {
+            return refuse(&format!(
+                "--min-size {min_size} is larger than --size {size}"
+            ));
+        }
+        if grids > MOST_GRIDS || size.cells().saturating_mul(grids.into()) > MOST_CELLS {
+            return refuse(&format!(
                 "a call may hold {MOST_GRIDS} grids and {MOST_CELLS} cells, not {grids} of {size}"
-            )
-        } else {
-            return Ok(());
-        };
-        Err(Error::Usage(mistake))
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn samples(&self, mut cells: RandomCells) -> Vec<Sample> {
@@ -83,9 +87,9 @@ impl Args {
                 .flat_map(|band| grpc::encode(&band))
                 .collect(),
         };
-        let expected = grids.iter().map(|grid| self.solve(grid.as_grid()));
+        let expected = grids.iter().map(|grid| self.right_answer(grid.as_grid()));
         Sample {
-            call: self.call,
+            rpc: self.call,
             body: body.into(),
             expected: expected.collect(),
         }
@@ -157,7 +161,7 @@ impl Args {
         }
     }
 
-    fn solve(&self, grid: Grid<'_>) -> pb::Solution {
+    fn right_answer(&self, grid: Grid<'_>) -> pb::Solution {
         let route = self.route.then(|| {
             let route = solver::route(grid);
             let health = match self.call {

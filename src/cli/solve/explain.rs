@@ -22,12 +22,12 @@ const LOWEST: Style = AnsiColor::Red.on_default().bold();
 /// The explanation, coloured if standard output is a terminal and `NO_COLOR` is not set.
 pub fn explain(source: &Source, journey: &Journey) -> CallResult<String> {
     let (rows, cols) = source.shape();
-    let printable = if rows.max(cols) <= LONGEST_SIDE {
+    let cells = if rows.max(cols) <= LONGEST_SIDE {
         Some(source.read(0..rows)?)
     } else {
         None
     };
-    let grid = printable.as_ref().map(|packed| packed.as_grid());
+    let grid = cells.as_ref().map(|packed| packed.as_grid());
     let mut text = String::new();
     write(&mut text, grid, journey).expect("a string takes anything");
     Ok(match AutoStream::choice(&io::stdout()) {

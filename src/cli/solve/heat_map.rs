@@ -17,7 +17,7 @@ pub struct HeatMap {
     /// The value that gets the deepest shade.
     pub extreme: f64,
     /// The cells below it are walls.
-    floor: f64,
+    wall_threshold: f64,
 }
 
 /// The cells of one tile.
@@ -57,7 +57,7 @@ impl Tile {
 impl HeatMap {
     pub fn read(source: &Source) -> CallResult<Self> {
         let (rows, cols) = source.shape();
-        let floor = floor(source)?;
+        let wall_threshold = wall_threshold(source)?;
         let tiles_down = rows.min(MOST_TILES);
         let tiles_across = cols.min(MOST_TILES);
         let mut tiles = vec![Tile::default(); tiles_down * tiles_across];
@@ -65,10 +65,10 @@ impl HeatMap {
             let tile_row = row * tiles_down / rows;
             let tile_col = col * tiles_across / cols;
             let cell = f64::from(cell);
-            tiles[tile_row * tiles_across + tile_col].add(cell, cell < floor);
+            tiles[tile_row * tiles_across + tile_col].add(cell, cell < wall_threshold);
         })?;
         let means: Vec<f64> = tiles.iter().map(Tile::mean).collect();
-        let rooms = means.iter().filter(|&&mean| mean >= floor);
+        let rooms = means.iter().filter(|&&mean| mean >= wall_threshold);
         let extreme = rooms.map(|mean| mean.abs()).fold(1.0, f64::max).ceil();
         Ok(Self {
             rows,
@@ -77,7 +77,7 @@ impl HeatMap {
             tiles_across,
             means,
             extreme,
-            floor,
+            wall_threshold,
         })
     }
 
@@ -90,17 +90,20 @@ impl HeatMap {
         self.means
             .iter()
             .copied()
-            .filter(|&mean| mean >= self.floor)
+            .filter(|&mean| mean >= self.wall_threshold)
     }
 
     /// The means of the tiles that are walls.
     pub fn walls(&self) -> impl Iterator<Item = f64> {
-        self.means.iter().copied().filter(|&mean| mean < self.floor)
+        self.means
+            .iter()
+            .copied()
+            .filter(|&mean| mean < self.wall_threshold)
     }
 
     /// From `-SHADES` to `SHADES`. A wall has none.
     pub fn shade(&self, mean: f64) -> Option<i32> {
-        if mean < self.floor {
+        if mean < self.wall_threshold {
             return None;
         }
         let from_darkest_red = (mean / self.extreme + 1.0) * f64::from(SHADES);
@@ -110,7 +113,7 @@ impl HeatMap {
 
 /// The value below which a cell is a wall. Walls are losses of about one size, so large
 /// that on their scale every other cell would have no colour.
-fn floor(source: &Source) -> CallResult<f64> {
+fn wall_threshold(source: &Source) -> CallResult<f64> {
     let mut highest_gain = 0;
     // The largest loss of each length in bits.
     let mut losses = [0; 33];

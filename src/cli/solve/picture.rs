@@ -148,7 +148,8 @@ impl Picture<'_> {
     fn numbers(&self, out: &mut impl Write, room: f64, font_size: f64) -> fmt::Result {
         writeln!(out, r#"<g font-size="{font_size:.1}" {CENTRED}>"#)?;
         for (tile, cell) in self.map.means.iter().enumerate() {
-            let (row, col) = (tile / self.map.cols, tile % self.map.cols);
+            let row = tile / self.map.cols;
+            let col = tile % self.map.cols;
             let (x, y) = self.centre(row, col);
             if let Some(step) = self.journey.step_at(row, col) {
                 let fill = if Some(step) == self.journey.lowest {
