@@ -125,7 +125,7 @@ impl Call {
     }
 
     pub fn send(&mut self, message: &impl Message) -> &mut Self {
-        self.write(framed(0, &message.encode_to_vec()))
+        self.write(encoded(message))
     }
 
     pub fn end(&mut self) -> &mut Self {
@@ -152,6 +152,12 @@ impl Call {
         timeout(PATIENCE, self.reply())
             .await
             .expect("the server did not answer")
+    }
+
+    /// Reads a reply that must come, whatever it says.
+    pub async fn assert_replies(&mut self) {
+        let reply = self.next::<()>().await.unwrap();
+        assert!(reply.is_some(), "the call ended with no reply");
     }
 
     /// Reads to the end of a call that must fail.
@@ -217,6 +223,10 @@ pub fn framed(compressed: u8, message: &[u8]) -> Bytes {
     [&prefix(compressed, message.len()), message]
         .concat()
         .into()
+}
+
+pub fn encoded(message: &impl Message) -> Bytes {
+    framed(0, &message.encode_to_vec())
 }
 
 pub fn gzipped(message: &[u8]) -> Bytes {

@@ -14,12 +14,7 @@ async fn the_classic_grid_has_its_route_and_table() {
         with_table: true,
         ..request(rows(&classic()))
     };
-    let reply = connect(&server)
-        .await
-        .solve(request)
-        .await
-        .unwrap()
-        .into_inner();
+    let solution = solution_of(&mut connect(&server).await, request).await;
     let expected = pb::Solution {
         min_health: 7,
         route: Some(pb::Route {
@@ -32,7 +27,7 @@ async fn the_classic_grid_has_its_route_and_table() {
             needs: vec![7, 5, 2, 6, 11, 5, 1, 1, 6],
         }),
     };
-    assert_eq!(reply.solution, Some(expected));
+    assert_eq!(solution, expected);
 }
 
 #[tokio::test]
@@ -112,12 +107,7 @@ async fn a_stack_has_one_answer_a_grid() {
             ..packed(&cells, 2)
         };
         let request = stack_of(count as u32, grids);
-        let answers = client
-            .solve_stack(request)
-            .await
-            .unwrap()
-            .into_inner()
-            .min_health;
+        let answers = stack_reply(&mut client, request).await.min_health;
         assert_eq!(
             answers,
             cells.chunks(height).map(oracle).collect::<Vec<_>>()
@@ -140,15 +130,7 @@ async fn bands_of_any_height_and_type_give_the_whole_grids_answer_and_moves() {
         with_route: true,
         ..request(rows(&cells))
     };
-    let route = client
-        .solve(whole)
-        .await
-        .unwrap()
-        .into_inner()
-        .solution
-        .unwrap()
-        .route
-        .unwrap();
+    let route = solution_of(&mut client, whole).await.route.unwrap();
     assert_eq!(uploaded.min_health, oracle(&cells));
     assert_eq!(
         uploaded.route,
@@ -199,12 +181,7 @@ async fn the_default_budget_holds_the_largest_work_that_the_default_limits_allow
 #[tokio::test]
 async fn info_has_the_version_kernel_and_default_limits() {
     let server = Server::start(&[]);
-    let info = connect(&server)
-        .await
-        .get_info(pb::GetInfoRequest {})
-        .await
-        .unwrap()
-        .into_inner();
+    let info = get_info(&mut connect(&server).await).await;
     assert_eq!(info.version, env!("CARGO_PKG_VERSION"));
     assert_eq!(info.kernel, dungeon_solver::solver::kernel_name());
     let expected = pb::Limits {

@@ -118,13 +118,9 @@ async fn keepalive_drops_a_dead_peer_and_keeps_a_live_one() {
     let server = Server::start(&["--keepalive-interval=50ms", "--keepalive-timeout=2s"]);
     let mut live = Connection::open(&server).await.call("SolveBatch").await;
     assert_closed(raw(&server, PREFACE));
-    assert!(
-        live.send(&batch_of(rows(&classic())))
-            .next::<()>()
-            .await
-            .unwrap()
-            .is_some()
-    );
+    live.send(&batch_of(rows(&classic())))
+        .assert_replies()
+        .await;
 }
 
 /// The answer to a ping never comes, as if it were stuck behind the upload.
@@ -197,13 +193,9 @@ async fn bursts_of_cancelled_calls_leave_the_connection_open() {
         }
         server.signal(rustix::process::Signal::CONT);
         let mut call = connection.call("Solve").await;
-        assert!(
-            call.send(&request(rows(&classic())))
-                .end()
-                .next::<()>()
-                .await
-                .unwrap()
-                .is_some()
-        );
+        call.send(&request(rows(&classic())))
+            .end()
+            .assert_replies()
+            .await;
     }
 }

@@ -55,11 +55,7 @@ async fn a_deadline_in_the_middle_of_a_reply_resets_the_stream() {
     let mut call = connection
         .call_with("Solve", &[("grpc-timeout", "2S")])
         .await;
-    call.send(&pb::SolveRequest {
-        with_table: true,
-        ..request(grid(deadly(400, 400)))
-    })
-    .end();
+    call.send(&table_request(grid(deadly(400, 400)))).end();
     call.started().await;
     server.wait_for_metric(&calls_ended("Solve", "DEADLINE_EXCEEDED"), |calls| {
         calls == 1.0

@@ -3,7 +3,6 @@
 use std::{io::Write, net::TcpStream};
 
 use dungeon_solver::wire::pb;
-use prost::Message;
 use rustix::process::Signal;
 use tonic::Code;
 use tonic_health::pb::{
@@ -11,7 +10,7 @@ use tonic_health::pb::{
 };
 
 use crate::{
-    bare::{Connection, framed},
+    bare::{Connection, encoded},
     common::{Server, wait_for},
     connections::{PREFACE, assert_closed, raw},
     health_and_reflection::{NAMES, health},
@@ -45,7 +44,7 @@ async fn through_the_delay_it_is_unready_but_serves_and_a_second_signal_ends_it(
 async fn open_calls_finish_after_goaway() {
     let mut server = Server::start(&["--drain-timeout", "1h"]);
     let connection = Connection::open(&server).await;
-    let message = framed(0, &request(rows(&classic())).encode_to_vec());
+    let message = encoded(&request(rows(&classic())));
     let (mut unary, mut stream) = (
         connection.call("Solve").await,
         connection.call("SolveBatch").await,
@@ -67,15 +66,11 @@ async fn open_calls_finish_after_goaway() {
         .unwrap()
         .unwrap();
     assert_eq!(reply.solution.unwrap().min_health, 7);
-    assert!(
-        stream
-            .send(&batch_of(rows(&classic())))
-            .end()
-            .next::<()>()
-            .await
-            .unwrap()
-            .is_some()
-    );
+    stream
+        .send(&batch_of(rows(&classic())))
+        .end()
+        .assert_replies()
+        .await;
     assert_eq!(stream.next::<()>().await.unwrap(), None);
     assert!(server.wait().success());
 }
@@ -142,11 +137,7 @@ async fn idle_peers_and_watches_do_not_hold_up_the_exit() {
 async fn a_client_that_never_reads_cannot_outlast_the_time_limit() {
     let mut server = Server::start(&["--drain-timeout=500ms", "--stall-timeout=1h"]);
     let mut call = Connection::open(&server).await.call("Solve").await;
-    call.send(&pb::SolveRequest {
-        with_table: true,
-        ..request(grid(uniform(500, 500)))
-    })
-    .end();
+    call.send(&table_request(grid(uniform(500, 500)))).end();
     server.wait_for_metric("dungeon_grids_total", |grids| grids == 1.0);
     server.signal(Signal::TERM);
     assert!(server.wait().success());
@@ -166,11 +157,7 @@ async fn a_reply_that_is_written_but_not_yet_delivered_survives_the_drain() {
     let (mut replies, mut requests) = socket.into_split();
     let connection = Connection::over(far, 1 << 20).await;
     let mut call = connection.call("Solve").await;
-    call.send(&pb::SolveRequest {
-        with_table: true,
-        ..request(grid(deadly(250, 250)))
-    })
-    .end();
+    call.send(&table_request(grid(deadly(250, 250)))).end();
 
     // The link carries the request, and then nothing for longer than an idle peer is waited for.
     let (mut sent, mut received) = tokio::io::split(&mut near);

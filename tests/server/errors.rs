@@ -246,15 +246,7 @@ async fn count_limits_admit_their_value_and_refuse_one_more() {
             },
         )
     };
-    assert_eq!(
-        client
-            .solve_stack(stack(2))
-            .await
-            .unwrap()
-            .into_inner()
-            .min_health,
-        [2, 2]
-    );
+    assert_eq!(stack_reply(&mut client, stack(2)).await.min_health, [2, 2]);
     let status = client.solve_stack(stack(3)).await.unwrap_err();
     assert_status(
         &status,
@@ -300,10 +292,7 @@ async fn the_message_limit_is_exact_before_and_after_decompression() {
 async fn work_that_the_budget_can_never_hold_is_refused_for_good() {
     let server = Server::start(&["--memory-budget=2MiB", "--max-message-bytes=1MiB"]);
     let mut client = connect(&server).await;
-    let table = pb::SolveRequest {
-        with_table: true,
-        ..request(grid(uniform(500, 500)))
-    };
+    let table = table_request(grid(uniform(500, 500)));
     let status = client.solve(table.clone()).await.unwrap_err();
     assert_status(
         &status,
@@ -312,13 +301,7 @@ async fn work_that_the_budget_can_never_hold_is_refused_for_good() {
         "--memory-budget",
     );
 
-    let items = vec![
-        pb::BatchItem {
-            with_table: true,
-            ..item(table.grid.unwrap())
-        },
-        item(rows(&classic())),
-    ];
+    let items = vec![table_item(table.grid.unwrap()), item(rows(&classic()))];
     let results = batch(&mut client, vec![items]).await.unwrap();
     assert_eq!(item_error(&results[0]).message, status.message());
     assert_eq!(solution(&results[1]).min_health, 7);

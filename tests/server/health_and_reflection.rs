@@ -142,14 +142,7 @@ async fn a_reflection_request_that_cannot_be_read_ends_the_call_with_the_cause()
                 message_request,
                 host: "".into(),
             });
-            assert!(
-                call.write(bytes)
-                    .end()
-                    .next::<()>()
-                    .await
-                    .unwrap()
-                    .is_some()
-            );
+            call.write(bytes).end().assert_replies().await;
             assert_status(&call.failure().await, code, reason, "");
         }
     }

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use tonic::Code;
 
 use crate::{
-    bare::{Connection, framed, gzipped, prefix},
+    bare::{Connection, encoded, framed, gzipped, prefix},
     common::{PATIENCE, Server, wait_for},
     support::*,
 };
@@ -44,17 +44,10 @@ async fn sixty_four_streams_of_tiny_frames_are_never_read() {
     let server = Server::start(&[]);
     let connection = Connection::open(&server).await;
     // Each request has over 4 MiB of replies, yet all 64 fit the budget.
-    let table = pb::BatchItem {
-        with_table: true,
-        ..item(grid(deadly(200, 200)))
-    };
-    let blocker = framed(
-        0,
-        &pb::SolveBatchRequest {
-            items: vec![table; 44],
-        }
-        .encode_to_vec(),
-    );
+    let table = table_item(grid(deadly(200, 200)));
+    let blocker = encoded(&pb::SolveBatchRequest {
+        items: vec![table; 44],
+    });
     let mut calls = Vec::new();
     for _ in 0..64 {
         // Once its replies are stuck, the server leaves the frames behind them unread.
@@ -214,10 +207,7 @@ async fn calls_that_are_refused_before_their_end_leave_little_behind_in_their_co
 #[tokio::test(flavor = "multi_thread")]
 async fn an_unread_stream_of_tables_leaves_the_others_their_working_memory() {
     let server = Server::start(&["--threads", "8"]);
-    let table = pb::BatchItem {
-        with_table: true,
-        ..item(grid(deadly(512, 512)))
-    };
+    let table = table_item(grid(deadly(512, 512)));
     let connection = Connection::open(&server).await;
     let mut calls = Vec::new();
     for _ in 0..2 {
@@ -230,17 +220,9 @@ async fn an_unread_stream_of_tables_leaves_the_others_their_working_memory() {
         calls.push(call);
     }
     server.wait_for_metric("dungeon_grids_total", |grids| grids >= 12.0);
-    let request = pb::SolveRequest {
-        with_table: true,
-        ..request(grid(uniform(512, 512)))
-    };
-    let reply = connect(&server)
-        .await
-        .solve(request)
-        .await
-        .unwrap()
-        .into_inner();
-    assert_eq!(reply.solution.unwrap().min_health, 1024);
+    let request = table_request(grid(uniform(512, 512)));
+    let solution = solution_of(&mut connect(&server).await, request).await;
+    assert_eq!(solution.min_health, 1024);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -355,11 +337,7 @@ async fn large_calls(server: &Server, callers: usize, rounds: usize, side: u32) 
         ("Solve", routed.encode_to_vec()),
         (
             "Solve",
-            pb::SolveRequest {
-                with_table: true,
-                ..request(grid(deadly(400, 400)))
-            }
-            .encode_to_vec(),
+            table_request(grid(deadly(400, 400))).encode_to_vec(),
         ),
         ("SolveStack", stack.encode_to_vec()),
         ("SolveLarge", first.encode_to_vec()),
@@ -433,10 +411,7 @@ async fn a_burst_fills_the_budget_and_its_memory_is_given_back() {
 async fn replies_that_outlast_their_calls_are_bounded() {
     let server = Server::start(&["--max-calls=50"]);
     // Its reply is short enough to be queued whole behind a window that is shut.
-    let table = pb::SolveRequest {
-        with_table: true,
-        ..request(grid(deadly(70, 70)))
-    };
+    let table = table_request(grid(deadly(70, 70)));
     let unread = async |window, count| {
         let socket = tokio::net::TcpStream::connect(&server.address)
             .await
@@ -483,19 +458,16 @@ async fn idle_streams_keep_nothing_of_the_large_messages_that_they_once_had() {
         "--max-connections=8",
     ];
     let server = Server::start(&flags);
-    let table = pb::BatchItem {
-        with_table: true,
-        ..item(grid(deadly(512, 512)))
-    };
+    let table = table_item(grid(deadly(512, 512)));
     let items = vec![item(grid(uniform(4000, 4000))), table];
-    let message = framed(0, &pb::SolveBatchRequest { items }.encode_to_vec());
+    let message = encoded(&pb::SolveBatchRequest { items });
     let connection = Connection::open(&server).await;
     let mut calls = Vec::new();
     for _ in 0..48 {
         let mut call = connection.call("SolveBatch").await;
         call.write(message.clone());
         for _ in 0..2 {
-            assert!(call.next::<()>().await.unwrap().is_some());
+            call.assert_replies().await;
         }
         calls.push(call);
     }

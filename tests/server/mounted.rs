@@ -96,22 +96,10 @@ async fn all_five_calls_work_beside_another_service() {
             ..uniform(2, 3)
         },
     );
-    assert_eq!(
-        client
-            .solve_stack(stack)
-            .await
-            .unwrap()
-            .into_inner()
-            .min_health,
-        [4, 4]
-    );
+    assert_eq!(stack_reply(&mut client, stack).await.min_health, [4, 4]);
     let bands = vec![band(4, 2, uniform(2, 3)), band(4, 0, uniform(2, 3))];
     assert_eq!(upload(&mut client, bands).await.unwrap().min_health, 7);
-    let info = client
-        .get_info(pb::GetInfoRequest {})
-        .await
-        .unwrap()
-        .into_inner();
+    let info = get_info(&mut client).await;
     assert_eq!(info.limits.unwrap().max_cols, 2000);
 
     let mut client = client.send_compressed(CompressionEncoding::Gzip);
@@ -176,10 +164,7 @@ async fn its_errors_cite_no_flags() {
     let config = Config::default().max_cols(9).memory_budget(1 << 20);
     let (channel, connection) = mount(config.stall_timeout(Duration::from_millis(50))).await;
     let mut client = Client::new(channel);
-    let table = pb::SolveRequest {
-        with_table: true,
-        ..request(grid(uniform(9000, 9)))
-    };
+    let table = table_request(grid(uniform(9000, 9)));
     let results = batch(&mut client, vec![vec![item(grid(uniform(1, 10)))]])
         .await
         .unwrap();
@@ -226,11 +211,7 @@ async fn get_info_gives_the_size_of_the_largest_message_that_is_taken() {
         ),
     ] {
         let (channel, connection) = mount(config.threads(NonZeroUsize::MAX)).await;
-        let info = Client::new(channel)
-            .get_info(pb::GetInfoRequest {})
-            .await
-            .unwrap()
-            .into_inner();
+        let info = get_info(&mut Client::new(channel)).await;
         assert_eq!(info.limits.unwrap().max_message_bytes, expected);
         if let Ok(too_long) = u32::try_from(expected + 1) {
             let declare = async |length| {
@@ -264,13 +245,9 @@ async fn the_host_gets_its_metrics_and_can_drain_it() {
     assert!(dungeon.register_metrics(&registry).is_err());
     let (channel, connection) = mount_service(dungeon.clone()).await;
     let mut idle = connection.call("SolveBatch").await;
-    assert!(
-        idle.send(&batch_of(rows(&classic())))
-            .next::<()>()
-            .await
-            .unwrap()
-            .is_some()
-    );
+    idle.send(&batch_of(rows(&classic())))
+        .assert_replies()
+        .await;
 
     let page = TextEncoder::new()
         .encode_to_string(&registry.gather())
@@ -311,10 +288,7 @@ async fn a_deadline_ends_a_call_and_a_stream() {
 async fn a_call_whose_client_has_stopped_reading_gives_up_its_memory() {
     let (channel, connection) = mount(Config::default().memory_budget(20 << 20)).await;
     // The pool for work has room for one of these.
-    let table = pb::SolveRequest {
-        with_table: true,
-        ..request(grid(deadly(512, 512)))
-    };
+    let table = table_request(grid(deadly(512, 512)));
     let mut unread = connection.call("Solve").await;
     unread.send(&table).end().started().await;
     Client::new(channel).solve(table).await.unwrap();

@@ -94,10 +94,7 @@ async fn calls_that_wait_for_a_thread_count_against_the_limit() {
 #[tokio::test(flavor = "multi_thread")]
 async fn many_streams_through_a_tiny_budget_all_finish() {
     let server = Server::start(&["--memory-budget=8MiB", "--max-message-bytes=2MiB"]);
-    let table = pb::BatchItem {
-        with_table: true,
-        ..item(rows(&vec![vec![-1; 150]; 150]))
-    };
+    let table = table_item(rows(&vec![vec![-1; 150]; 150]));
     let clients = (0..24).map(async |index| {
         let mut client = connect(&server).await;
         if index % 2 == 0 {

@@ -9,12 +9,11 @@ use std::{
 use bytes::Bytes;
 use dungeon_solver::wire::pb;
 use futures_util::future::{join_all, select_all};
-use prost::Message;
 use tokio::time::{interval, sleep, timeout};
 use tonic::{Code, Status};
 
 use crate::{
-    bare::{Call, Connection, framed, prefix},
+    bare::{Call, Connection, encoded, prefix},
     common::{PATIENCE, Server},
     connections::{PREFACE, raw},
     diagnosis::{line, wait_for_fault},
@@ -163,12 +162,7 @@ async fn a_large_grid_whose_bands_trickle() {
         with_route: true,
         ..band(rows, rows - 1, uniform(1, 30_000))
     };
-    let mut calls = open(
-        &server,
-        "SolveLarge",
-        [framed(0, &first(30_000).encode_to_vec())],
-    )
-    .await;
+    let mut calls = open(&server, "SolveLarge", [encoded(&first(30_000))]).await;
     server.wait_for_metric(BUDGET_USED, |bytes| bytes > (100 * MIB) as f64);
     calls[0].write(prefix(0, 60_000));
 
@@ -187,11 +181,8 @@ async fn a_large_grid_whose_bands_trickle() {
 #[tokio::test(flavor = "multi_thread")]
 async fn tables_that_are_not_read() {
     let server = Server::start(&[]);
-    let table = |rows| pb::SolveRequest {
-        with_table: true,
-        ..request(grid(deadly(rows, 512)))
-    };
-    let (unread, table) = (table(256), table(512));
+    let unread = table_request(grid(deadly(256, 512)));
+    let table = table_request(grid(deadly(512, 512)));
     // Some 200 calls are needed, and a connection carries 100.
     let connections = join_all([&server; 3].map(Connection::open)).await;
     // One at a time, until the 80 MiB for work have no room for the larger table.
@@ -224,21 +215,14 @@ async fn streams_that_are_opened_and_forgotten() {
     assert_eq!(reclaimed(&server, "max_calls"), 0.0);
 
     // The oldest stream is still in use, so another has to go.
-    let message = framed(0, &batch_of(rows(&classic())).encode_to_vec());
+    let message = encoded(&batch_of(rows(&classic())));
     let victim = retry(&server, "448 forgotten streams", async |mut client| {
         batch(&mut client, vec![vec![item(rows(&classic()))]])
             .await
             .map(drop)
     });
     join_all(calls.iter_mut().map(Call::started)).await;
-    assert!(
-        in_use
-            .write(message.clone())
-            .next::<()>()
-            .await
-            .unwrap()
-            .is_some()
-    );
+    in_use.write(message.clone()).assert_replies().await;
     trickling(
         std::slice::from_mut(&mut in_use),
         || message.clone(),
@@ -282,7 +266,7 @@ async fn connections_that_are_idle() {
 #[tokio::test(flavor = "multi_thread")]
 async fn streams_that_keep_the_budget_busy() {
     let server = Server::start(&[]);
-    let message = framed(0, &batch_of(grid(uniform(2828, 2828))).encode_to_vec());
+    let message = encoded(&batch_of(grid(uniform(2828, 2828))));
     let mut calls = open(&server, "SolveBatch", vec![message.clone(); 64]).await;
     for call in &mut calls {
         (0..1000).for_each(|_| _ = call.write(message.clone()));
@@ -331,14 +315,29 @@ async fn with_room_to_spare_an_idle_or_slow_call_is_left_alone() {
     trickling(&mut slow, || vec![0].into(), wait_out_a_stall(&server)).await;
     server.wait_for_metric(OPEN_CALLS, |calls| calls == 2.0);
     assert_serves(&server).await;
-    assert!(
-        idle.send(&batch_of(rows(&classic())))
-            .next::<()>()
-            .await
-            .unwrap()
-            .is_some()
-    );
+    idle.send(&batch_of(rows(&classic())))
+        .assert_replies()
+        .await;
     assert_eq!(server.metric(BUDGET_USED), Some(MIB as f64));
+}
+
+/// Repeats a health call, which is refused until another has been evicted for it.
+async fn call_until_admitted(connection: &Connection, path: &str) {
+    let start = Instant::now();
+    loop {
+        let mut call = connection.call(path).await;
+        let Err(status) = call.send(&()).end().next::<()>().await else {
+            return;
+        };
+        assert_status(
+            &status,
+            Code::Unavailable,
+            "OVERLOADED",
+            "--max-connections",
+        );
+        assert!(start.elapsed() < PATIENCE, "nothing was evicted for {path}");
+        sleep(Duration::from_millis(250)).await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -350,24 +349,7 @@ async fn health_checks_and_watches_that_are_left_open() {
         watches.push(connection.call("/grpc.health.v1.Health/Watch").await);
         watches.last_mut().unwrap().send(&()).end().started().await;
     }
-    let start = Instant::now();
-    while let Err(status) = connection
-        .call("/grpc.health.v1.Health/Watch")
-        .await
-        .send(&())
-        .end()
-        .next::<()>()
-        .await
-    {
-        assert_status(
-            &status,
-            Code::Unavailable,
-            "OVERLOADED",
-            "--max-connections",
-        );
-        assert!(start.elapsed() < PATIENCE, "no watch was evicted");
-        sleep(Duration::from_millis(250)).await;
-    }
+    call_until_admitted(&connection, "/grpc.health.v1.Health/Watch").await;
     assert_eq!(reclaimed(&server, "health_watches"), 1.0);
     assert_one_was_evicted(&mut watches, "health_watches").await;
 
@@ -387,17 +369,6 @@ async fn health_checks_and_watches_that_are_left_open() {
                 .is_ok()
         );
     }
-    let start = Instant::now();
-    let check = async || other.call("/grpc.health.v1.Health/Check").await;
-    while let Err(status) = check().await.send(&()).end().next::<()>().await {
-        assert_status(
-            &status,
-            Code::Unavailable,
-            "OVERLOADED",
-            "--max-connections",
-        );
-        assert!(start.elapsed() < PATIENCE, "no check was evicted");
-        sleep(Duration::from_millis(250)).await;
-    }
+    call_until_admitted(&other, "/grpc.health.v1.Health/Check").await;
     assert!(reclaimed(&server, "health_checks") >= 1.0);
 }

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use clap::CommandFactory;
-use dungeon_solver::{server::Flags, wire::pb};
+use dungeon_solver::server::Flags;
 
 use crate::{common::Server, support::*};
 
@@ -35,12 +35,7 @@ async fn variables_apply_flags_win_and_those_of_kubernetes_are_ignored() {
         ("DUNGEON_SERVICE_PORT", "1"),
     ]);
     let server = Server::spawn(&mut command);
-    let info = connect(&server)
-        .await
-        .get_info(pb::GetInfoRequest {})
-        .await
-        .unwrap()
-        .into_inner();
+    let info = get_info(&mut connect(&server).await).await;
     assert_eq!(
         (
             info.limits.unwrap().max_cols,

@@ -29,7 +29,7 @@ use tonic::{Status, transport::Endpoint};
 use tonic_types::StatusExt;
 
 use crate::{
-    bare::{Call, Connection, framed, prefix},
+    bare::{Call, Connection, encoded, framed, prefix},
     support::*,
 };
 
@@ -98,10 +98,7 @@ impl Careless {
     }
 
     fn call(self) -> Option<(&'static str, Bytes)> {
-        let table = pb::BatchItem {
-            with_table: true,
-            ..item(grid(deadly(150, 150)))
-        };
+        let table = table_item(grid(deadly(150, 150)));
         let tables = pb::SolveBatchRequest {
             items: vec![table; 12],
         };
@@ -114,8 +111,8 @@ impl Careless {
             Self::IdleStreams => Some(("SolveBatch", Bytes::new())),
             Self::UnfinishedSolves => Some(("Solve", prefix(0, 400_000).into())),
             Self::UnfinishedMessages => Some(("SolveBatch", prefix(0, 500_000).into())),
-            Self::UnfinishedUploads => Some(("SolveLarge", framed(0, &first_band.encode_to_vec()))),
-            Self::UnreadTables => Some(("SolveBatch", framed(0, &tables.encode_to_vec()))),
+            Self::UnfinishedUploads => Some(("SolveLarge", encoded(&first_band))),
+            Self::UnreadTables => Some(("SolveBatch", encoded(&tables))),
         }
     }
 

@@ -6,11 +6,10 @@ use std::{future::poll_fn, time::Duration};
 use bytes::Bytes;
 use dungeon_solver::wire::pb;
 use futures_util::future::join_all;
-use prost::Message;
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
 use crate::{
-    bare::{Call, Connection, framed},
+    bare::{Call, Connection, encoded},
     common::{PATIENCE, Server},
     connections::PREFACE,
     memory::assert_within_bound,
@@ -41,10 +40,7 @@ fn one_item(with_route: bool) -> Bytes {
         with_route,
         ..item(grid(uniform(3, 3)))
     };
-    framed(
-        0,
-        &pb::SolveBatchRequest { items: vec![item] }.encode_to_vec(),
-    )
+    encoded(&pb::SolveBatchRequest { items: vec![item] })
 }
 
 /// It takes a minute without optimisation, so `benches/run memory` runs it.
@@ -147,15 +143,12 @@ async fn unread_streams_beside_a_busy_one_pay_for_the_buffers_that_they_keep() {
         "--max-connections=8",
     ];
     let server = Server::start(&flags);
-    let table = pb::BatchItem {
-        with_table: true,
-        ..item(grid(deadly(200, 200)))
-    };
+    let table = table_item(grid(deadly(200, 200)));
     let blocker = pb::SolveBatchRequest {
         items: vec![table; 60],
     };
     let small = one_item(false);
-    let large = framed(0, &batch_of(grid(uniform(100, 100))).encode_to_vec());
+    let large = encoded(&batch_of(grid(uniform(100, 100))));
     let clients = (0..4).map(async |_| {
         let socket = TcpStream::connect(&server.address).await.unwrap();
         let connection = Connection::over(socket, 1 << 20).await;
@@ -195,7 +188,7 @@ async fn a_call_whose_large_frame_arrives_slowly_is_at_work() {
     let server = Server::start(&["--max-calls=1"]);
     let mut headers = b"\x83\x86\x04\x20/dungeon.v1.DungeonService/Solve".to_vec();
     headers.extend(b"\x0f\x10\x10application/grpc");
-    let message = framed(0, &request(grid(uniform(300, 400))).encode_to_vec());
+    let message = encoded(&request(grid(uniform(300, 400))));
     let start_of = |kind: u8, flags: u8, length: usize| {
         [
             &(length as u32).to_be_bytes()[1..],

@@ -44,13 +44,7 @@ async fn a_stack_gives_what_solve_gives_for_each_of_its_grids() {
                 with_route: true,
                 ..request(rows(grid))
             };
-            let solution = client
-                .solve(request)
-                .await
-                .unwrap()
-                .into_inner()
-                .solution
-                .unwrap();
+            let solution = solution_of(&mut client, request).await;
             moves += &solution.route.unwrap().moves;
         }
 
@@ -70,7 +64,7 @@ async fn a_stack_gives_what_solve_gives_for_each_of_its_grids() {
                     with_route,
                     ..stack.clone()
                 };
-                let reply = client.solve_stack(request).await.unwrap().into_inner();
+                let reply = stack_reply(&mut client, request).await;
                 assert_eq!(
                     reply.min_health,
                     grids.iter().map(|it| oracle(it)).collect::<Vec<_>>()
@@ -196,12 +190,7 @@ async fn the_largest_stack_with_routes_fits_the_default_limit_of_clients() {
         with_route: true,
         ..stack_of(count as u32, grids)
     };
-    let reply = connect(&server)
-        .await
-        .solve_stack(request)
-        .await
-        .unwrap()
-        .into_inner();
+    let reply = stack_reply(&mut connect(&server).await, request).await;
     assert_eq!(
         (reply.min_health[count - 1], reply.moves.len()),
         (5 * (1 << 31) + 1, 1 << 20)

@@ -1,11 +1,10 @@
 //! Batch streams, with clients that read late, slowly or never.
 
 use dungeon_solver::wire::pb;
-use prost::Message;
 use tonic::Code;
 
 use crate::{
-    bare::{Call, Connection, framed, prefix},
+    bare::{Call, Connection, encoded, prefix},
     common::Server,
     support::*,
 };
@@ -18,17 +17,10 @@ async fn assert_answers_at_once(call: &mut Call, side: u32) {
 
 /// Asks for far more in replies than the server will hold.
 fn flood(call: &mut Call) {
-    let table = pb::BatchItem {
-        with_table: true,
-        ..item(grid(uniform(100, 100)))
-    };
-    let message = framed(
-        0,
-        &pb::SolveBatchRequest {
-            items: vec![table; 100],
-        }
-        .encode_to_vec(),
-    );
+    let table = table_item(grid(uniform(100, 100)));
+    let message = encoded(&pb::SolveBatchRequest {
+        items: vec![table; 100],
+    });
     for _ in 0..20 {
         call.write(message.clone());
     }
@@ -61,7 +53,7 @@ async fn a_hundred_thousand_one_item_frames_are_answered_to_a_client_that_reads_
 async fn messages_may_be_split_anywhere() {
     let server = Server::start(&[]);
     let mut call = Connection::open(&server).await.call("SolveBatch").await;
-    for byte in framed(0, &batch_of(rows(&classic())).encode_to_vec()) {
+    for byte in encoded(&batch_of(rows(&classic()))) {
         call.write(vec![byte]);
     }
     let reply: pb::SolveBatchResponse = call.next().await.unwrap().unwrap();
@@ -107,12 +99,7 @@ async fn a_client_that_never_reads_is_stalled_and_its_memory_freed() {
     let mut stream = connection.call("SolveBatch").await;
     flood(&mut stream);
     let mut unary = connection.call("Solve").await;
-    unary
-        .send(&pb::SolveRequest {
-            with_table: true,
-            ..request(grid(uniform(500, 500)))
-        })
-        .end();
+    unary.send(&table_request(grid(uniform(500, 500)))).end();
 
     server.wait_for_metric("dungeon_grids_total", |grids| grids > 1.0);
     wait_until_idle(&server);
@@ -130,7 +117,7 @@ async fn a_client_that_never_reads_is_stalled_and_its_memory_freed() {
 async fn a_client_that_stops_sending_is_stalled() {
     let server = Server::start(&["--stall-timeout", "300ms"]);
     let connection = Connection::open(&server).await;
-    let first_band = framed(0, &band(9, 8, uniform(1, 100_000)).encode_to_vec());
+    let first_band = encoded(&band(9, 8, uniform(1, 100_000)));
     for (method, sent) in [
         ("Solve", Default::default()),
         ("Solve", prefix(0, MIB).into()),

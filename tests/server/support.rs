@@ -115,10 +115,24 @@ pub fn request(grid: pb::Grid) -> pb::SolveRequest {
     }
 }
 
+pub fn table_request(grid: pb::Grid) -> pb::SolveRequest {
+    pb::SolveRequest {
+        with_table: true,
+        ..request(grid)
+    }
+}
+
 pub fn item(grid: pb::Grid) -> pb::BatchItem {
     pb::BatchItem {
         grid: Some(grid),
         ..Default::default()
+    }
+}
+
+pub fn table_item(grid: pb::Grid) -> pb::BatchItem {
+    pb::BatchItem {
+        with_table: true,
+        ..item(grid)
     }
 }
 
@@ -146,13 +160,25 @@ pub fn band(total_rows: u32, first_row: u32, band: pb::PackedGrid) -> pb::SolveL
 }
 
 pub async fn solve(client: &mut Client, grid: pb::Grid) -> Result<i64, Status> {
-    Ok(client
-        .solve(request(grid))
-        .await?
-        .into_inner()
-        .solution
-        .unwrap()
-        .min_health)
+    let reply = client.solve(request(grid)).await?.into_inner();
+    Ok(reply.solution.unwrap().min_health)
+}
+
+pub async fn solution_of(client: &mut Client, request: pb::SolveRequest) -> pb::Solution {
+    let reply = client.solve(request).await.unwrap().into_inner();
+    reply.solution.unwrap()
+}
+
+pub async fn stack_reply(
+    client: &mut Client,
+    request: pb::SolveStackRequest,
+) -> pb::SolveStackResponse {
+    client.solve_stack(request).await.unwrap().into_inner()
+}
+
+pub async fn get_info(client: &mut Client) -> pb::GetInfoResponse {
+    let reply = client.get_info(pb::GetInfoRequest {}).await;
+    reply.unwrap().into_inner()
 }
 
 pub async fn batch(
