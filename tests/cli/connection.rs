@@ -177,7 +177,7 @@ fn a_denial_is_final_and_its_text_stays_text() {
 fn tls_checks_the_servers_certificate() {
     let (ours, strangers) = (Authority::new("ours"), Authority::new("strangers"));
     let identity = ours.issue("server");
-    let server = Server::start(&["--tls-cert", &identity.cert, "--tls-key", &identity.key]);
+    let server = Server::start_with_tls(&identity, &[]);
     let url = format!("https://{}", server.address);
     assert_serving(&["--server", &url, "--ca-cert", &ours.cert]);
     assert_serving(&["--server", &server.address, "--ca-cert", &ours.cert]);
@@ -202,8 +202,7 @@ fn mutual_tls_needs_a_certificate_that_the_server_trusts() {
     let (ours, strangers) = (Authority::new("ours"), Authority::new("strangers"));
     let (identity, friend, stranger) =
         (ours.issue("server"), ours.issue("a"), strangers.issue("b"));
-    let tls = ["--tls-cert", &identity.cert, "--tls-key", &identity.key];
-    let server = Server::start(&[&tls[..], &["--tls-client-ca", &ours.cert]].concat());
+    let server = Server::start_with_tls(&identity, &["--tls-client-ca", &ours.cert]);
     let health = |flags: &[&str]| {
         run(command(&[
             "health",

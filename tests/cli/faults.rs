@@ -157,14 +157,7 @@ fn a_call_ended_for_our_own_blocked_output_is_retried_with_no_time_to_retry() {
 }
 
 fn batch_with_one_retry(relay: &Relay) -> Running {
-    Running::start(&[
-        "batch",
-        "-",
-        "--retry-for",
-        "0s",
-        "--server",
-        &relay.address,
-    ])
+    Running::start(&batch_args(&relay.address, "0s"))
 }
 
 #[test]
@@ -233,14 +226,7 @@ fn a_grid_that_no_message_gets_through_is_named_after_those_before_it_are_answer
     let server = Server::start(&[]);
     let proxy = Proxy::start(&server.address, 20_000);
     let grids = [grids(50, 8, 8), grids(1, 2, 15_000), grids(5, 8, 8)].concat();
-    let args = [
-        "batch",
-        "-",
-        "--retry-for",
-        "3s",
-        "--server",
-        &proxy.address,
-    ];
+    let args = batch_args(&proxy.address, "3s");
     let ran = piped(&args, &jsonl(&grids));
     assert!(
         ran.stderr.contains("stuck on") && ran.stderr.contains("2 x 15000 cells"),
@@ -287,14 +273,7 @@ fn tiny_replies_read_late_do_not_cost_the_connection() {
 fn it_gives_up_without_progress_and_keeps_what_it_has() {
     let server = Server::start(&[]);
     let relay = Relay::start(Some(&server.address), &[]);
-    let mut batch = Running::start(&[
-        "batch",
-        "-",
-        "--retry-for",
-        "1s",
-        "--server",
-        &relay.address,
-    ]);
+    let mut batch = Running::start(&batch_args(&relay.address, "1s"));
     batch.feed("[[-6]]\n");
     assert_eq!(batch.lines(1), sevens(1));
     relay.point_at(None);

@@ -9,11 +9,13 @@ use crate::{
     support::*,
 };
 
-const SMALL_MESSAGES: [&str; 2] = ["--max-message-bytes", "1000"];
+fn server_with_small_messages(flags: &[&str]) -> Server {
+    Server::start(&[&["--max-message-bytes", "1000"], flags].concat())
+}
 
 #[test]
 fn solve_sends_bands_on_either_side_of_the_limit() {
-    let server = Server::start(&SMALL_MESSAGES);
+    let server = server_with_small_messages(&[]);
     for (rows, cols) in [(1, 476), (2, 238), (2, 239), (477, 1), (3, 476), (61, 47)] {
         let grid = &grids(1, rows, cols)[0];
         let args = [
@@ -33,7 +35,7 @@ fn solve_sends_bands_on_either_side_of_the_limit() {
 
 #[test]
 fn what_bands_cannot_do_names_the_limit() {
-    let server = Server::start(&[&SMALL_MESSAGES[..], &["--max-route-rooms", "50"]].concat());
+    let server = server_with_small_messages(&["--max-route-rooms", "50"]);
     for (rows, cols, flag, limit) in [
         (1, 600, "--json", "--max-message-bytes"),
         (40, 40, "--table", "--max-message-bytes"),
@@ -49,7 +51,7 @@ fn what_bands_cannot_do_names_the_limit() {
 
 #[test]
 fn a_batch_keeps_large_grids_in_order_across_cuts() {
-    let server = Server::start(&SMALL_MESSAGES);
+    let server = server_with_small_messages(&[]);
     let relay = Relay::start(Some(&server.address), &[Mishap::CutRequests(9000); 3]);
     let grids = [
         grids(2, 50, 60),
@@ -68,7 +70,7 @@ fn a_batch_keeps_large_grids_in_order_across_cuts() {
 
 #[test]
 fn a_batch_needs_only_one_call_slot() {
-    let server = Server::start(&[&SMALL_MESSAGES[..], &["--max-calls", "1"]].concat());
+    let server = server_with_small_messages(&["--max-calls", "1"]);
     let grids = [
         grids(1, 50, 60),
         grids(30, 3, 3),
@@ -88,23 +90,16 @@ fn a_batch_needs_only_one_call_slot() {
 
 #[test]
 fn a_batch_gets_through_a_proxy_that_holds_back_headers() {
-    let server = Server::start(&SMALL_MESSAGES);
+    let server = server_with_small_messages(&[]);
     let proxy = Proxy::start(&server.address, usize::MAX);
     let grids = [grids(1, 50, 60), grids(30, 3, 3), grids(2, 70, 20)].concat();
-    let args = [
-        "batch",
-        "-",
-        "--retry-for",
-        "0s",
-        "--server",
-        &proxy.address,
-    ];
+    let args = batch_args(&proxy.address, "0s");
     assert_answers(&piped(&args, &jsonl(&grids)).quiet(), &grids, false);
 }
 
 #[test]
 fn a_large_grid_past_a_limit_is_its_lines_error() {
-    let server = Server::start(&[&SMALL_MESSAGES[..], &["--max-route-rooms", "50"]].concat());
+    let server = server_with_small_messages(&["--max-route-rooms", "50"]);
     let grids = [grids(1, 1, 600), grids(1, 40, 40), grids(1, 2, 2)].concat();
     let ran = piped(
         &["batch", "-", "--route", "--server", &server.address],

@@ -24,7 +24,7 @@ fn shell(folder: &Folder, script: &str) {
 fn the_admin_port_and_tls_on_one_side_only_are_named() {
     let authority = Authority::new("ours");
     let identity = authority.issue("server");
-    let secure = Server::start(&["--tls-cert", &identity.cert, "--tls-key", &identity.key]);
+    let secure = Server::start_with_tls(&identity, &[]);
     let plain = Server::start(&[]);
     // Which of reading and writing fails first is a race.
     for _ in 0..10 {

@@ -59,7 +59,7 @@ fn a_batch_moves_on_when_its_replica_freezes() {
     let grids = grids(2000, 3, 3);
     let input = jsonl(&grids);
     let (start, rest) = input.split_at(1000);
-    let mut batch = Running::start(&["batch", "-", "--retry-for", "0s", "--server", &list]);
+    let mut batch = Running::start(&batch_args(&list, "0s"));
     batch.feed(start);
     let first = batch.lines(1);
     let in_use = servers
@@ -152,7 +152,7 @@ fn tls_for_one_replica_is_tls_for_all() {
 fn every_address_of_a_name_counts_and_tls_checks_the_name() {
     let authority = Authority::new("ours");
     let identity = authority.issue("server");
-    let tls = ["--tls-cert", &identity.cert, "--tls-key", &identity.key];
+    let tls = identity.server_flags();
     let frozen = frozen(&tls);
     let at = |host| frozen.address.replace("127.0.0.1", host);
     let _good = Server::start(&[&tls[..], &["--listen", &at("127.0.0.2")]].concat());

@@ -51,8 +51,7 @@ fn an_upload_that_outlasts_the_keepalive_in_the_kernels_buffer_is_not_cut() {
 fn a_slow_upload_in_bands_is_not_cut() {
     let authority = Authority::new("ours");
     let identity = authority.issue("server");
-    let tls = ["--tls-cert", &identity.cert, "--tls-key", &identity.key];
-    let server = Server::start(&[&tls[..], &["--max-message-bytes", "1MiB"]].concat());
+    let server = Server::start_with_tls(&identity, &["--max-message-bytes", "1MiB"]);
     let (args, grids) = (
         ["solve", "--json", "--ca-cert", &authority.cert],
         grids(1, 1000, 1000),
@@ -91,14 +90,7 @@ fn a_frozen_server_is_noticed_however_long_the_timeout() {
 #[test]
 fn input_that_trickles_in_does_not_hide_a_frozen_server() {
     let server = Server::start(&[]);
-    let args = [
-        "batch",
-        "-",
-        "--retry-for",
-        "0s",
-        "--server",
-        &server.address,
-    ];
+    let args = batch_args(&server.address, "0s");
     let mut batch = Running::start(&[&args[..], &TIMEOUT].concat());
     batch.feed("[[1]]\n");
     batch.lines(1);

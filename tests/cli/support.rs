@@ -38,6 +38,11 @@ pub fn piped(args: &[&str], input: &str) -> Ran {
     running.finish()
 }
 
+/// A batch from standard input, which gives up on its server after `retry_for`.
+pub fn batch_args<'a>(server: &'a str, retry_for: &'a str) -> [&'a str; 6] {
+    ["batch", "-", "--retry-for", retry_for, "--server", server]
+}
+
 #[derive(Debug)]
 pub struct Ran {
     pub code: Option<i32>,

@@ -47,6 +47,10 @@ impl Server {
         Self::spawn(Self::command().args(flags))
     }
 
+    pub fn start_with_tls(identity: &Identity, flags: &[&str]) -> Self {
+        Self::spawn(Self::command().args(identity.server_flags()).args(flags))
+    }
+
     pub fn command() -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_dungeon-server"));
         command.env_clear();
@@ -206,6 +210,13 @@ pub struct Authority {
 pub struct Identity {
     pub cert: String,
     pub key: String,
+}
+
+impl Identity {
+    /// The flags that make a server present it.
+    pub fn server_flags(&self) -> [&str; 4] {
+        ["--tls-cert", &self.cert, "--tls-key", &self.key]
+    }
 }
 
 impl Authority {

@@ -37,15 +37,8 @@ async fn is_served(mut client: Client) -> bool {
 #[tokio::test]
 async fn mutual_tls_admits_only_its_authoritys_clients() {
     let (ours, theirs) = (Authority::new("ours"), Authority::new("theirs"));
-    let Identity { cert, key } = ours.issue("server");
-    let server = Server::start(&[
-        "--tls-cert",
-        &cert,
-        "--tls-key",
-        &key,
-        "--tls-client-ca",
-        &ours.cert,
-    ]);
+    let identity = ours.issue("server");
+    let server = Server::start_with_tls(&identity, &["--tls-client-ca", &ours.cert]);
 
     assert!(!is_served(secure(&server, &ours, None)).await);
     wait_for_fault(&server, "tls_handshake", "no certificates");
@@ -60,23 +53,17 @@ async fn mutual_tls_admits_only_its_authoritys_clients() {
 #[tokio::test]
 async fn a_client_is_named_by_its_certificate_until_that_is_revoked() {
     let ours = Authority::new("ours");
-    let (Identity { cert, key }, list) = (ours.issue("server"), ours.revoke(&[]));
-    let mut command = Server::command();
-    command.args([
-        "--tls-cert",
-        &cert,
-        "--tls-key",
-        &key,
+    let identity = ours.issue("server");
+    let list = ours.revoke(&[]);
+    let flags = [
         "--tls-client-ca",
         &ours.cert,
-    ]);
-    command.args([
         "--tls-client-crl",
         &list,
         "--log-format=json",
         "--slow-call=0s",
-    ]);
-    let server = Server::spawn(&mut command);
+    ];
+    let server = Server::start_with_tls(&identity, &flags);
 
     let uri = SanType::URI("spiffe://mesh/jobs".try_into().unwrap());
     let dns = SanType::DnsName("jobs.internal".try_into().unwrap());
@@ -107,14 +94,8 @@ async fn a_client_is_named_by_its_certificate_until_that_is_revoked() {
 #[test]
 fn a_handshake_has_a_time_limit() {
     let authority = Authority::new("ours");
-    let Identity { cert, key } = authority.issue("server");
-    let server = Server::start(&[
-        "--tls-cert",
-        &cert,
-        "--tls-key",
-        &key,
-        "--handshake-timeout=200ms",
-    ]);
+    let identity = authority.issue("server");
+    let server = Server::start_with_tls(&identity, &["--handshake-timeout=200ms"]);
     assert_closed(raw(&server, &[0x16, 3, 1]));
 }
 

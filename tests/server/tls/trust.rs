@@ -171,10 +171,9 @@ async fn second_handshake(
 #[tokio::test]
 async fn a_session_is_resumed_only_where_clients_need_no_certificate() {
     let ours = Authority::new("ours");
-    let Identity { cert, key } = ours.issue("server");
-    let flags = ["--tls-cert", &cert, "--tls-key", &key];
-    let open = Server::start(&flags);
-    let mutual = Server::start(&[&flags[..], &["--tls-client-ca", &ours.cert]].concat());
+    let identity = ours.issue("server");
+    let open = Server::start_with_tls(&identity, &[]);
+    let mutual = Server::start_with_tls(&identity, &["--tls-client-ca", &ours.cert]);
     let client = ours.issue("client");
     for version in [&TLS12, &TLS13] {
         let kind = second_handshake(&open, &ours, &client, version).await;
