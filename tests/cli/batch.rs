@@ -100,10 +100,8 @@ fn a_text_with_no_grids_gives_no_lines() {
 #[test]
 fn a_missing_input_is_found_before_any_work() {
     let folder = Folder::new();
-    let (good, missing) = (
-        folder.file("good.json", CLASSIC),
-        folder.path("missing.json"),
-    );
+    let good = folder.file("good.json", CLASSIC);
+    let missing = folder.path("missing.json");
     dungeon(&["batch", &good, &missing]).fails(2, &format!("cannot read {missing}"));
     dungeon(&["batch", "-", "-"]).fails(2, "only once");
 }
@@ -169,7 +167,8 @@ fn a_terminal_gets_a_bar_and_a_summary() {
 #[test]
 fn an_input_is_never_written_to() {
     let folder = Folder::new();
-    let (input, link) = (folder.file("in.resume", CLASSIC), folder.path("link"));
+    let input = folder.file("in.resume", CLASSIC);
+    let link = folder.path("link");
     std::fs::hard_link(&input, &link).unwrap();
     for output in [&input, &link, &folder.path("in")] {
         dungeon(&["batch", &input, "--output", output, "--overwrite"]).fails(2, "is the input");

@@ -15,10 +15,8 @@ fn assert_serving(args: &[&str]) {
 fn info_gives_the_version_the_kernel_and_every_limit() {
     let server = Server::start(&["--max-cols", "77"]);
     let info = run(command(&["info"]).env("DUNGEON_SERVER", &server.address)).quiet();
-    let (version, kernel) = (
-        env!("CARGO_PKG_VERSION"),
-        dungeon_solver::solver::kernel_name(),
-    );
+    let version = env!("CARGO_PKG_VERSION");
+    let kernel = dungeon_solver::solver::kernel_name();
     assert!(
         info.starts_with(&format!("version: {version}\nkernel: {kernel}\n")),
         "{info}"
@@ -111,7 +109,8 @@ fn a_named_server_that_is_not_there_is_never_replaced_by_the_embedded_one() {
 
 #[test]
 fn solve_rides_out_a_short_absence() {
-    let (server, relay) = (Server::start(&[]), Relay::start(None, &[]));
+    let server = Server::start(&[]);
+    let relay = Relay::start(None, &[]);
     let solve = Running::start(&["solve", CLASSIC, "--server", &relay.address]);
     wait_for("an attempt", || (relay.connections() > 0).then_some(()));
     relay.point_at(Some(&server.address));

@@ -48,7 +48,8 @@ fn a_job_that_outlives_its_connections_loses_nothing() {
     ]);
     let relay = Relay::start(Some(&server.address), &[]);
     let mut batch = Running::start(&["batch", "-", "--server", &relay.address]);
-    let (mut fed, mut output) = (0, String::new());
+    let mut fed = 0;
+    let mut output = String::new();
     // The age alone would let the stream go on. Only a cut makes the job leave its connection.
     wait_for("three cuts", || {
         batch.feed(
@@ -180,10 +181,8 @@ fn an_idle_call_that_the_server_ends_does_not_use_up_the_one_retry() {
 
 #[test]
 fn a_batch_whose_idle_connection_is_told_to_go_away_carries_on() {
-    let (mut old, new) = (
-        Server::start(&["--drain-timeout", "500ms"]),
-        Server::start(&[]),
-    );
+    let mut old = Server::start(&["--drain-timeout", "500ms"]);
+    let new = Server::start(&[]);
     let relay = Relay::start(Some(&old.address), &[]);
     let mut batch = batch_with_one_retry(&relay);
     batch.feed("[[-6]]\n");

@@ -60,7 +60,8 @@ pub struct Mock {
 
 impl Mock {
     pub fn start(fault: Fault) -> Self {
-        let (runtime, calls) = (Runtime::new().unwrap(), Calls::default());
+        let runtime = Runtime::new().unwrap();
+        let calls = Calls::default();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let results = Arc::new(AtomicUsize::new(0));

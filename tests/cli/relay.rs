@@ -42,7 +42,8 @@ impl Relay {
             .set_recv_buffer_size(64 << 10)
             .unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let (server, mishaps) = (server.map(Into::into), mishaps.iter().copied().collect());
+        let server = server.map(Into::into);
+        let mishaps = mishaps.iter().copied().collect();
         let state = Arc::new(Mutex::new(State {
             server,
             mishaps,
@@ -55,7 +56,8 @@ impl Relay {
                 let mut state = shared.lock().unwrap();
                 state.connections += 1;
                 if let Some(Ok(server)) = state.server.as_ref().map(TcpStream::connect) {
-                    let (mishap, shared) = (state.mishaps.pop_front(), shared.clone());
+                    let mishap = state.mishaps.pop_front();
+                    let shared = shared.clone();
                     thread::spawn(move || {
                         join(&client, &server, mishap);
                         shared.lock().unwrap().closed += 1;

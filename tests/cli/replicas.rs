@@ -22,7 +22,9 @@ fn frozen(flags: &[&str]) -> Server {
 
 #[test]
 fn every_command_passes_over_replicas_that_are_gone_or_hang() {
-    let (gone, frozen, good) = (Relay::start(None, &[]), frozen(&[]), Server::start(&[]));
+    let gone = Relay::start(None, &[]);
+    let frozen = frozen(&[]);
+    let good = Server::start(&[]);
     let absent = Folder::new().path("absent");
     let list = format!(
         "unix:{absent},{},{},{}",
@@ -72,7 +74,8 @@ fn a_batch_moves_on_when_its_replica_freezes() {
 
 #[test]
 fn when_every_replica_fails_each_is_named_with_its_cause() {
-    let (folder, frozen) = (Folder::new(), frozen(&[]));
+    let folder = Folder::new();
+    let frozen = frozen(&[]);
     let absent = format!("unix:{}", folder.path("absent"));
     let list = format!("{absent},{}", frozen.address);
     let ran = dungeon(&["info", "--server", &list, "--timeout", "2s"]);
@@ -86,7 +89,8 @@ fn when_every_replica_fails_each_is_named_with_its_cause() {
 
 #[test]
 fn health_is_that_of_the_healthiest_replica() {
-    let (draining, good) = (Server::start(&["--drain-delay", "5m"]), Server::start(&[]));
+    let draining = Server::start(&["--drain-delay", "5m"]);
+    let good = Server::start(&[]);
     draining.signal(Signal::TERM);
     wait_for("the drain", || {
         (draining.admin("/readyz").0 == 503).then_some(())
@@ -107,10 +111,8 @@ fn health_is_that_of_the_healthiest_replica() {
 
 #[test]
 fn load_is_spread_over_the_replicas_that_can_be_reached() {
-    let (gone, servers) = (
-        Relay::start(None, &[]),
-        [Server::start(&[]), Server::start(&[])],
-    );
+    let gone = Relay::start(None, &[]);
+    let servers = [Server::start(&[]), Server::start(&[])];
     let list = format!(
         "{},{},{}",
         gone.address, servers[0].address, servers[1].address
@@ -137,7 +139,8 @@ fn load_is_spread_over_the_replicas_that_can_be_reached() {
 
 #[test]
 fn tls_for_one_replica_is_tls_for_all() {
-    let (authority, plain) = (Authority::new("ours"), Server::start(&[]));
+    let authority = Authority::new("ours");
+    let plain = Server::start(&[]);
     let gone = Relay::start(None, &[]);
     let health = |scheme: &str| {
         let list = format!("https://{},{scheme}{}", gone.address, plain.address);

@@ -21,11 +21,11 @@ fn finished_job(folder: &Folder) -> (String, String, String) {
 
 #[test]
 fn a_killed_job_carries_on_and_no_second_job_joins_a_running_one() {
-    let (server, folder, grids) = (Server::start(&[]), Folder::new(), grids(20_000, 3, 3));
-    let (input, output) = (
-        folder.file("in.jsonl", jsonl(&grids)),
-        folder.path("out.jsonl"),
-    );
+    let server = Server::start(&[]);
+    let folder = Folder::new();
+    let grids = grids(20_000, 3, 3);
+    let input = folder.file("in.jsonl", jsonl(&grids));
+    let output = folder.path("out.jsonl");
     let args = ["batch", &input, "--output", &output, "--resume"];
     let relay = Relay::start(Some(&server.address), &[Mishap::HoldReplies(100_000)]);
     let first = Running::spawn(command(&args).args(["--server", &relay.address]));

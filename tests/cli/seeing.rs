@@ -52,10 +52,8 @@ fn the_picture_in_the_docs_is_what_the_program_draws() {
     let flags = [
         "--size", "8x14", "--min", "-20", "--max", "12", "--seed", "16",
     ];
-    let (grid, svg) = (
-        folder.generate("grid.jsonl", &flags),
-        folder.path("route.svg"),
-    );
+    let grid = folder.generate("grid.jsonl", &flags);
+    let svg = folder.path("route.svg");
     dungeon(&["solve", &grid, "--picture", &svg]).quiet();
     assert!(read(&svg) == read(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/route.svg")));
 }
@@ -147,7 +145,8 @@ fn walls_are_grey_and_leave_the_other_rooms_their_colours() {
         |cell| if cell < 0 { -1_000_000 } else { -1_000_000_000 },
     ];
     for (wall, count) in kinds.into_iter().flat_map(|wall| [(wall, 1), (wall, 70)]) {
-        let (mut walled, mut expected) = (level.clone(), plain.clone());
+        let mut walled = level.clone();
+        let mut expected = plain.clone();
         for (row, col) in (10..10 + count).map(|room| (room / 10, room % 10)) {
             walled[row][col] = wall(level[row][col]);
             let tile = format!("M{col} {row}h1v1h-1");

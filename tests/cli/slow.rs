@@ -52,24 +52,24 @@ fn a_slow_upload_in_bands_is_not_cut() {
     let authority = Authority::new("ours");
     let identity = authority.issue("server");
     let server = Server::start_with_tls(&identity, &["--max-message-bytes", "1MiB"]);
-    let (args, grids) = (
-        ["solve", "--json", "--ca-cert", &authority.cert],
-        grids(1, 1000, 1000),
-    );
+    let args = ["solve", "--json", "--ca-cert", &authority.cert];
+    let grids = grids(1, 1000, 1000);
     let output = through(Mishap::SlowRequests(400_000), &server, &args, &grids);
     assert_eq!(parse(&output), [solution(&grids[0], false)]);
 }
 
 #[test]
 fn a_slow_upload_in_a_batch_is_not_cut() {
-    let (server, grids) = (Server::start(&[]), grids(1, 1000, 1000));
+    let server = Server::start(&[]);
+    let grids = grids(1, 1000, 1000);
     let output = through(Mishap::SlowRequests(400_000), &server, &["batch"], &grids);
     assert_answers(&output, &grids, false);
 }
 
 #[test]
 fn a_slow_download_is_not_cut() {
-    let (server, grids) = (Server::start(&[]), [vec![vec![-100; 90_000]]]);
+    let server = Server::start(&[]);
+    let grids = [vec![vec![-100; 90_000]]];
     let link = Mishap::SlowReplies(80_000);
     assert_answers(
         &through(link, &server, &["batch", "--route"], &grids),
@@ -141,13 +141,11 @@ fn one_room() -> Source {
 #[tokio::test(start_paused = true)]
 async fn a_server_that_answers_only_pings_gets_the_whole_timeout_and_no_more() {
     let target = in_process(|| mock::in_process(Fault::NeverAnswers), HOUR);
-    let (wanted, start) = (
-        Wanted {
-            route: false,
-            table: false,
-        },
-        Instant::now(),
-    );
+    let wanted = Wanted {
+        route: false,
+        table: false,
+    };
+    let start = Instant::now();
     let solved = timeout(2 * HOUR, target.solve(&one_room(), wanted, HOUR))
         .await
         .unwrap();

@@ -30,11 +30,14 @@ struct Refuser {
 impl Refuser {
     /// If it `tells_limits`, `solve` and `batch` get as far as their own calls.
     fn start(fields: HeaderMap, place: Place, tells_limits: bool) -> Self {
-        let (runtime, refusals) = (Runtime::new().unwrap(), Arc::new(AtomicUsize::new(0)));
+        let runtime = Runtime::new().unwrap();
+        let refusals = Arc::new(AtomicUsize::new(0));
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (address, count) = (listener.local_addr().unwrap().to_string(), refusals.clone());
+        let address = listener.local_addr().unwrap().to_string();
+        let count = refusals.clone();
         let serve = move |socket| async move {
-            let (mut connection, mut open) = (h2::server::handshake(socket).await?, Vec::new());
+            let mut connection = h2::server::handshake(socket).await?;
+            let mut open = Vec::new();
             while let Some((request, mut reply)) = connection.accept().await.transpose()? {
                 let mut response = grpc::response(());
                 if tells_limits && request.uri().path().ends_with("GetInfo") {

@@ -104,7 +104,8 @@ impl Running {
     }
 
     pub fn feed_and_close(&mut self, input: &str) {
-        let (mut stdin, input) = (self.child.stdin.take().unwrap(), input.to_owned());
+        let mut stdin = self.child.stdin.take().unwrap();
+        let input = input.to_owned();
         thread::spawn(move || stdin.write_all(input.as_bytes()));
     }
 
@@ -121,7 +122,8 @@ impl Running {
 
     pub fn finish(mut self) -> Ran {
         drop(self.child.stdin.take());
-        let (stdout, stderr) = (slurp(self.stdout.take()), slurp(self.child.stderr.take()));
+        let stdout = slurp(self.stdout.take());
+        let stderr = slurp(self.child.stderr.take());
         let code = wait_for("dungeon to exit", || self.child.try_wait().unwrap()).code();
         Ran {
             code,
@@ -231,7 +233,9 @@ pub fn solution(grid: &Grid, with_route: bool) -> Value {
     if !with_route {
         return json!({"min_health": need[0][0]});
     }
-    let (mut row, mut col, mut moves) = (0, 0, String::new());
+    let mut row = 0;
+    let mut col = 0;
+    let mut moves = String::new();
     let mut health = vec![need[0][0] + grid[0][0]];
     while (row, col) != (rows - 1, cols - 1) {
         let right = need[row][col + 1] <= need[row + 1][col];
@@ -253,7 +257,8 @@ pub fn assert_answers(output: &str, grids: &[Grid], with_route: bool) {
     assert_eq!(lines.len(), grids.len());
     for (index, (line, grid)) in lines.iter().zip(grids).enumerate() {
         let mut expected = solution(grid, with_route);
-        (expected["index"], expected["id"]) = (index.into(), index.into());
+        expected["index"] = index.into();
+        expected["id"] = index.into();
         assert_eq!(line, &expected);
     }
 }

@@ -67,7 +67,8 @@ impl Server {
             .spawn()
             .unwrap();
         let log = Arc::new(Mutex::new(String::new()));
-        let (stderr, sink) = (BufReader::new(child.stderr.take().unwrap()), log.clone());
+        let stderr = BufReader::new(child.stderr.take().unwrap());
+        let sink = log.clone();
         let log_reader = Some(thread::spawn(move || {
             for line in stderr.lines() {
                 *sink.lock().unwrap() += &(line.unwrap() + "\n");

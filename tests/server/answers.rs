@@ -123,7 +123,8 @@ async fn bands_of_any_height_and_type_give_the_whole_grids_answer_and_moves() {
     let mut bands: Vec<_> = [(899..900, 1), (300..899, 4), (283..300, 2), (0..283, 1)]
         .map(|(range, size)| band(0, range.start as u32, packed(&cells[range], size)))
         .into();
-    (bands[0].total_rows, bands[0].with_route) = (900, true);
+    bands[0].total_rows = 900;
+    bands[0].with_route = true;
     let uploaded = upload(&mut client, bands).await.unwrap();
 
     let whole = pb::SolveRequest {

@@ -78,7 +78,8 @@ impl Writer {
 
     /// Cells of every width, in runs and one to a field.
     fn row(&mut self, mut cells: usize) -> Field {
-        let (mut fields, widest) = (Vec::new(), self.0.choice([7, 14, 32, 64]).unwrap());
+        let mut fields = Vec::new();
+        let widest = self.0.choice([7, 14, 32, 64]).unwrap();
         while cells > 0 {
             let count = self.0.usize(..=cells);
             let run: Vec<_> = (0..count)
@@ -97,7 +98,9 @@ impl Writer {
     }
 
     fn packed(&mut self, field: u64) -> Vec<Field> {
-        let (rows, cols, cell_type) = (self.0.u64(..5), self.0.u64(..5), self.0.u64(1..=4));
+        let rows = self.0.u64(..5);
+        let cols = self.0.u64(..5);
+        let cell_type = self.0.u64(1..=4);
         let cells: Vec<_> = (0..(rows * cols) << (cell_type - 1))
             .map(|_| self.0.u8(..))
             .collect();
@@ -114,7 +117,8 @@ impl Writer {
     }
 
     fn item(&mut self) -> Vec<u8> {
-        let (form, cols) = (self.0.u8(..20), self.0.usize(..150));
+        let form = self.0.u8(..20);
+        let cols = self.0.usize(..150);
         let mut grid = if form < 8 { self.packed(2) } else { vec![] };
         for _ in 0..if form > 6 { self.0.usize(..4) } else { 0 } {
             let ragged = self.0.u8(..20) == 0;
@@ -122,7 +126,8 @@ impl Writer {
         }
         let mut fields = self.merged(1, grid);
         for _ in 0..self.0.u8(..4) {
-            let (flag, value) = (self.0.u64(2..=3), self.0.u64(..3) << 33);
+            let flag = self.0.u64(2..=3);
+            let value = self.0.u64(..3) << 33;
             fields.extend([
                 self.number(flag, value),
                 self.bytes(4, format!("é{value}").as_bytes()),
@@ -219,7 +224,8 @@ fn short_cells_read_alike_at_every_length() {
 fn damaged_messages_read_alike_or_fail_alike() {
     for seed in 0..30_000 {
         let mut writer = Writer(Rng::with_seed(seed));
-        let (mut bytes, rng) = (writer.request(), &mut writer.0);
+        let mut bytes = writer.request();
+        let rng = &mut writer.0;
         let at = rng.usize(..bytes.len());
         match rng.u8(..4) {
             0 => bytes.truncate(at),

@@ -39,7 +39,8 @@ async fn a_batch_with_a_failed_item_is_logged_with_its_caller_and_size() {
         .call_with("SolveBatch", &headers)
         .await;
     let items = vec![item(grid(uniform(1500, 2000))), item(pb::Grid::default())];
-    let (message, mut reply_bytes) = (pb::SolveBatchRequest { items }, 0);
+    let message = pb::SolveBatchRequest { items };
+    let mut reply_bytes = 0;
     call.send(&message).end();
     while let Some(reply) = call.next::<pb::SolveBatchResponse>().await.unwrap() {
         reply_bytes += reply.encoded_len();
@@ -235,10 +236,8 @@ async fn the_method_and_the_content_type_are_held_to_the_specification() {
 #[test]
 fn metrics_say_what_is_running_and_against_which_limits() {
     let server = Server::start(&["--max-calls=7", "--max-connections=9"]);
-    let (version, kernel) = (
-        env!("CARGO_PKG_VERSION"),
-        dungeon_solver::solver::kernel_name(),
-    );
+    let version = env!("CARGO_PKG_VERSION");
+    let kernel = dungeon_solver::solver::kernel_name();
     let build = format!("dungeon_build_info{{kernel=\"{kernel}\",version=\"{version}\"}}");
     let values =
         [&build, "dungeon_max_calls", "dungeon_max_connections"].map(|it| server.metric(it));

@@ -45,10 +45,8 @@ async fn open_calls_finish_after_goaway() {
     let mut server = Server::start(&["--drain-timeout", "1h"]);
     let connection = Connection::open(&server).await;
     let message = encoded(&request(rows(&classic())));
-    let (mut unary, mut stream) = (
-        connection.call("Solve").await,
-        connection.call("SolveBatch").await,
-    );
+    let mut unary = connection.call("Solve").await;
+    let mut stream = connection.call("SolveBatch").await;
     unary.write(message.slice(..9));
     server.wait_for_metric(OPEN_CALLS, |calls| calls == 2.0);
 

@@ -18,7 +18,8 @@ pub const FULL_SIZE: usize = 16 * MIB;
 
 /// `benches/run memory` shows the rows that this prints.
 pub fn assert_within_bound(server: &Server, case: &str) {
-    let (peak, bound) = (server.peak_mib(), bound_mib(server));
+    let peak = server.peak_mib();
+    let bound = bound_mib(server);
     println!("\n| {case} | {peak} MiB | {bound} MiB |");
     assert!(
         peak <= bound,
@@ -154,7 +155,8 @@ async fn an_upload_keeps_one_band_at_a_time() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_burst_of_tiny_frames_leaves_little_behind_in_its_connection() {
     let server = Server::start(&["--threads", "2"]);
-    let (mut connections, mut settled) = (Vec::new(), 0);
+    let mut connections = Vec::new();
+    let mut settled = 0;
     // So many, that the allocator's own steps of a few MiB count for little.
     for number in 0..600 {
         let connection = Connection::open(&server).await;
@@ -180,7 +182,8 @@ async fn a_burst_of_tiny_frames_leaves_little_behind_in_its_connection() {
 #[tokio::test(flavor = "multi_thread")]
 async fn calls_that_are_refused_before_their_end_leave_little_behind_in_their_connection() {
     let server = Server::start(&["--threads", "2"]);
-    let (mut connections, mut settled) = (Vec::new(), 0);
+    let mut connections = Vec::new();
+    let mut settled = 0;
     for number in 0..12 {
         let connection = Connection::open(&server).await;
         for _ in 0..50 {
@@ -286,7 +289,8 @@ async fn seventy_thousand_health_checks_are_never_finished() {
         "--memory-budget=32MiB",
         "--max-connections=700",
     ]);
-    let (large, mut calls) = (request(grid(uniform(700, 700))), Vec::new());
+    let large = request(grid(uniform(700, 700)));
+    let mut calls = Vec::new();
     for _ in 0..700 {
         // Large frames grow the connection's buffers. The client sends them once it has the settings.
         let connection = Connection::open(&server).await;

@@ -148,10 +148,8 @@ async fn the_interceptor_the_limits_and_the_budget_all_apply() {
     assert_status(&status, Code::Unimplemented, "UNKNOWN_METHOD", "");
 
     // The budget has room for one of these, and takes it back for the other.
-    let (mut first, mut second) = (
-        connection.call("Solve").await,
-        connection.call("Solve").await,
-    );
+    let mut first = connection.call("Solve").await;
+    let mut second = connection.call("Solve").await;
     let evicted = tokio::select! {
         status = first.write(prefix(0, 4 * MIB)).failure() => status,
         status = second.write(prefix(0, 4 * MIB)).failure() => status,
@@ -223,10 +221,8 @@ async fn get_info_gives_the_size_of_the_largest_message_that_is_taken() {
                     .failure()
                     .await
             };
-            let (taken, refused) = (
-                declare(expected as usize).await,
-                declare(too_long as usize).await,
-            );
+            let taken = declare(expected as usize).await;
+            let refused = declare(too_long as usize).await;
             assert_status(
                 &taken,
                 Code::Internal,
@@ -240,7 +236,8 @@ async fn get_info_gives_the_size_of_the_largest_message_that_is_taken() {
 
 #[tokio::test]
 async fn the_host_gets_its_metrics_and_can_drain_it() {
-    let (dungeon, registry) = (DungeonServer::new(Config::default()), Registry::new());
+    let dungeon = DungeonServer::new(Config::default());
+    let registry = Registry::new();
     dungeon.register_metrics(&registry).unwrap();
     assert!(dungeon.register_metrics(&registry).is_err());
     let (channel, connection) = mount_service(dungeon.clone()).await;

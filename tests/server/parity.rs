@@ -90,7 +90,8 @@ fn read_stack(stack: &StackRequest<'_>) -> StackMeaning {
 }
 
 fn expect_stack(stack: pb::SolveStackRequest) -> StackMeaning {
-    let (mut all, count) = (stack.grids?, stack.count as usize);
+    let mut all = stack.grids?;
+    let count = stack.count as usize;
     let size = [1, 2, 4].get((all.cell_type as usize).checked_sub(1)?)?;
     let shapes = match (stack.rows.len(), stack.cols.len(), all.rows, all.cols) {
         _ if count == 0 || count > all.cells.len() => return None,

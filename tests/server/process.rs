@@ -134,7 +134,8 @@ fn idle_connections_to_the_admin_port_are_bounded_and_keep_no_probe_out() {
     assert_eq!(server.admin("/livez").0, 200);
     assert!(!server.logs().contains("cannot accept"));
 
-    let (mut newest, mut page) = (crowd.pop().unwrap(), String::new());
+    let mut newest = crowd.pop().unwrap();
+    let mut page = String::new();
     newest.write_all(b"GET /livez HTTP/1.1\r\n\r\n").unwrap();
     newest.read_to_string(&mut page).unwrap();
     assert!(page.ends_with("ok\n"));

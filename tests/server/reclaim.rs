@@ -56,7 +56,8 @@ fn reclaimed(server: &Server, cause: &str) -> f64 {
 
 /// Opens calls, each with some first bytes, fifty to a connection.
 async fn open(server: &Server, method: &str, firsts: impl IntoIterator<Item = Bytes>) -> Vec<Call> {
-    let (mut calls, mut connection) = (Vec::new(), Connection::open(server).await);
+    let mut calls = Vec::new();
+    let mut connection = Connection::open(server).await;
     for first in firsts {
         calls.push(connection.call(method).await);
         calls.last_mut().unwrap().write(first);

@@ -173,7 +173,8 @@ impl Job {
     /// Retries as the manual says, and gives the time that the job took.
     async fn finish(mut self, socket: &Path) -> Duration {
         let endpoint = Endpoint::try_from(format!("unix:{}", socket.display())).unwrap();
-        let (mut client, start) = (Client::new(endpoint.connect_lazy()), Instant::now());
+        let mut client = Client::new(endpoint.connect_lazy());
+        let start = Instant::now();
         while let Err(status) = self.attempt(&mut client, socket).await {
             // A good caller may be refused, as a call or as a connection, but is never ended.
             let reason = status.get_details_error_info().map(|info| info.reason);
@@ -296,7 +297,8 @@ async fn simulate(
     jobs: Vec<Job>,
     spread: Duration,
 ) -> (Duration, Duration) {
-    let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(seed));
+    let folder = tempfile::tempdir().unwrap();
+    let mut rng = Rng::with_seed(seed);
     fastrand::seed(seed);
     let socket = folder.path().join("socket");
     let listen = format!("--listen=unix:{}", socket.display());
@@ -310,13 +312,12 @@ async fn simulate(
         (0..kind.crowd())
             .for_each(|_| _ = others.spawn(kind.misbehave(socket.clone(), rng.fork())));
     }
-    let (mut good, open) = (JoinSet::new(), Arc::new(()));
+    let mut good = JoinSet::new();
+    let open = Arc::new(());
     for job in jobs {
-        let (socket, delay, open) = (
-            socket.clone(),
-            spread.mul_f64(rng.f64()),
-            Arc::downgrade(&open),
-        );
+        let socket = socket.clone();
+        let delay = spread.mul_f64(rng.f64());
+        let open = Arc::downgrade(&open);
         good.spawn(async move {
             sleep(delay).await;
             let _open = open.upgrade();
@@ -325,8 +326,10 @@ async fn simulate(
         });
     }
 
-    let (mut slowest, mut standstill) = (Duration::ZERO, Duration::ZERO);
-    let (mut last_seen, mut moved) = (0.0, Instant::now());
+    let mut slowest = Duration::ZERO;
+    let mut standstill = Duration::ZERO;
+    let mut last_seen = 0.0;
+    let mut moved = Instant::now();
     while !good.is_empty() {
         sleep(millis(100)).await;
         while let Some(took) = good.try_join_next() {
@@ -335,7 +338,8 @@ async fn simulate(
         let seen =
             total(&metrics, "dungeon_grids_total") + total(&metrics, "dungeon_reclaimed_total");
         if seen != last_seen || Arc::strong_count(&open) == 1 {
-            (last_seen, moved) = (seen, Instant::now());
+            last_seen = seen;
+            moved = Instant::now();
         }
         standstill = standstill.max(moved.elapsed());
     }

@@ -77,7 +77,8 @@ async fn a_client_is_named_by_its_certificate_until_that_is_revoked() {
         params
             .distinguished_name
             .push(DnType::CommonName, "night job");
-        (params.serial_number, params.subject_alt_names) = (Some(serial.into()), names);
+        params.serial_number = Some(serial.into());
+        params.subject_alt_names = names;
         clients.push(ours.issue_with(&format!("client-{serial}"), params));
         assert!(is_served(secure(&server, &ours, clients.last())).await);
         assert_eq!(line(&server, caller)["caller"], caller);
@@ -111,7 +112,8 @@ fn mount(volume: &Path, version: &str, cert: &str, key: &str) {
 #[tokio::test(flavor = "multi_thread")]
 async fn certificates_rotate_under_an_open_call_and_a_bad_pair_is_ignored() {
     let (old, new) = (Authority::new("old"), Authority::new("new"));
-    let (first, second) = (old.issue("server"), new.issue("server"));
+    let first = old.issue("server");
+    let second = new.issue("server");
     let folder = tempfile::tempdir().unwrap();
     let volume = folder.path();
     mount(volume, "1", &first.cert, &first.key);

@@ -154,10 +154,8 @@ async fn behind_tls(plain: &TcpListener, identity: &Identity, protocol: &str) ->
     config
         .alpn_protocols
         .extend((protocol == "grpc").then(|| b"h2".into()));
-    let (front, back) = (
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        plain.local_addr().unwrap(),
-    );
+    let front = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let back = plain.local_addr().unwrap();
     let url = format!("https://{}", front.local_addr().unwrap());
     tokio::spawn(async move {
         let socket = front.accept().await?.0;
@@ -327,10 +325,8 @@ async fn a_timeout_of_zero_is_no_limit_and_an_unusable_value_is_only_warned_of()
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_bad_endpoint_is_warned_of_and_the_server_serves() {
-    let (general, own) = (
-        "OTEL_EXPORTER_OTLP_ENDPOINT",
-        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
-    );
+    let general = "OTEL_EXPORTER_OTLP_ENDPOINT";
+    let own = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     for (protocol, variable, endpoint, words) in [

@@ -14,7 +14,8 @@ const ANSWERS: &str = r#"{"index":0,"id":"crypt","min_health":5}
 fn each_kind_of_dataset_is_solved_and_resumed() {
     for name in "spark spark-legacy polars.parquet members.jsonl.gz numpy.npz duckdb.csv".split(' ')
     {
-        let (input, folder) = (format!("{DATASETS}/{name}"), Folder::new());
+        let input = format!("{DATASETS}/{name}");
+        let folder = Folder::new();
         let output = folder.path("out.jsonl");
         let args = ["batch", &input, "--output", &output, "--resume"];
         dungeon(&args).quiet();
@@ -179,14 +180,10 @@ fn an_input_folder_may_not_link_to_the_folder_of_the_output() {
 
 #[test]
 fn the_closing_line_says_which_answers_are_unverified_after_a_resume_too() {
-    let (folder, whole) = (
-        Folder::new(),
-        fs::read(format!("{DATASETS}/pandas.jsonl.gz")).unwrap(),
-    );
-    let (first, cut) = (
-        folder.file("a", CLASSIC),
-        folder.file("b", &whole[..whole.len() - 8]),
-    );
+    let folder = Folder::new();
+    let whole = fs::read(format!("{DATASETS}/pandas.jsonl.gz")).unwrap();
+    let first = folder.file("a", CLASSIC);
+    let cut = folder.file("b", &whole[..whole.len() - 8]);
     let args = [
         "batch",
         &first,

@@ -34,7 +34,9 @@ fn expected(grids: &[Grid]) -> Vec<Option<i64>> {
 
 #[test]
 fn sections_and_files_keep_their_order_and_resume() {
-    let (folder, large, small) = (Folder::new(), grids(1500, 20, 20), grids(200, 2, 2));
+    let folder = Folder::new();
+    let large = grids(1500, 20, 20);
+    let small = grids(200, 2, 2);
     fs::create_dir(folder.path("in")).unwrap();
     folder.file("in/a.parquet", parquet(&large));
     for (number, grid) in small.iter().enumerate() {
@@ -64,10 +66,12 @@ fn sections_and_files_keep_their_order_and_resume() {
 
 #[test]
 fn one_error_stands_for_all_the_sections_after_a_damaged_page() {
-    let (folder, grids) = (Folder::new(), grids(1500, 20, 20));
+    let folder = Folder::new();
+    let grids = grids(1500, 20, 20);
     let intact = 4 * GROUP_ROWS;
     let damaged = damaged_from(&grids, intact);
-    let (first, second) = (folder.file("a", damaged), folder.file("b", CLASSIC));
+    let first = folder.file("a", damaged);
+    let second = folder.file("b", CLASSIC);
     let lines = dungeon(&["batch", &first, &second]).exits(2);
     assert_eq!(
         healths(&lines),

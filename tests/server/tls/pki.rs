@@ -31,7 +31,8 @@ impl Ca {
 
     /// A root that is valid between these numbers of seconds from now.
     pub fn root_between(name: &str, start: i64, end: i64) -> Self {
-        let (mut params, dates) = (authority(name), valid_between(start, end));
+        let mut params = authority(name);
+        let dates = valid_between(start, end);
         params.not_before = dates.not_before;
         params.not_after = dates.not_after;
         Self::root_with(params)

@@ -56,7 +56,8 @@ async fn a_root_revokes_an_intermediate_wherever_its_certificate_comes_from() {
     // An intermediate may even have the name of its root.
     for name in ["intermediate", "root"] {
         let root = Ca::root("root");
-        let (bad, good) = (root.intermediate(name, 7), root.intermediate("good", 8));
+        let bad = root.intermediate(name, 7);
+        let good = root.intermediate("good", 8);
         let lists = [root.list(&[7]), bad.list(&[]), good.list(&[2])];
         let clients = [
             bad.client(1),
