@@ -172,7 +172,9 @@ fn time<T: PartialEq>(expected: &T, turn: impl FnOnce() -> T) -> Duration {
 
 /// The best turn of each rival, in seconds.
 fn race<const N: usize>(rivals: [&dyn Fn() -> Duration; N]) -> [f64; N] {
-    let (start, mut turns, mut best) = (Instant::now(), 0, [f64::INFINITY; N]);
+    let start = Instant::now();
+    let mut turns = 0;
+    let mut best = [f64::INFINITY; N];
     while turns < MIN_TURNS || start.elapsed() < TIME_A_CASE {
         for (best, rival) in best.iter_mut().zip(rivals) {
             // Twice, so that a rival is not charged for what the one before did to the cache.

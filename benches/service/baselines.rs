@@ -109,7 +109,8 @@ impl DungeonService for Baseline {
         &self,
         request: Request<Streaming<pb::SolveBatchRequest>>,
     ) -> Reply<Self::SolveBatchStream> {
-        let (baseline, mut indices) = (*self, 0..);
+        let baseline = *self;
+        let mut indices = 0..;
         let replies = request.into_inner().map_ok(move |message| {
             let results = message
                 .items

@@ -203,7 +203,8 @@ async fn over_the_floor(rivals: &Rivals, word: &str) {
 /// Against the same grids in a batch that asks for the least health alone.
 async fn over_a_bare_batch(rivals: &Rivals, word: &str) {
     let columns = "Product, µs | Bare batch, µs | Cost over bare | At most";
-    let (mixed, large) = (Work::batch(5, 40), Work::batch(200, 200));
+    let mixed = Work::batch(5, 40);
+    let large = Work::batch(200, 200);
     let stacks = Work {
         call: Call::Stack { callers: 4 },
         ..mixed
@@ -340,7 +341,8 @@ async fn in_turns(contestants: &[(&Server, Traffic)]) -> Vec<Vec<Cost>> {
     let mut rounds = vec![vec![Cost::default(); contestants.len()]; ROUNDS];
     for round in &mut rounds {
         for ((server, traffic), cost) in contestants.iter().zip(round) {
-            let (start, cpu_before) = (Instant::now(), cpu::seconds_used(server));
+            let start = Instant::now();
+            let cpu_before = cpu::seconds_used(server);
             let grids = traffic.drive(server, TURN).await as f64;
             cost.cpu_micros = (cpu::seconds_used(server) - cpu_before) * 1e6 / grids;
             cost.rate = grids / start.elapsed().as_secs_f64();

@@ -51,7 +51,8 @@ impl Traffic {
 
     /// Keeps the server busy for about `time`, and returns how many grids it answered.
     pub async fn drive(&self, server: &Server, time: Duration) -> usize {
-        let (connection, end) = (Connection::open(server).await, Instant::now() + time);
+        let connection = Connection::open(server).await;
+        let end = Instant::now() + time;
         let callers = match self.call {
             Call::Batch => return self.stream(&connection, end).await,
             Call::Unary { callers } | Call::Stack { callers } => callers,
@@ -101,7 +102,8 @@ impl Traffic {
         let mut call = connection.call("SolveBatch").await;
         let mut messages = self.messages.iter().cycle();
         let mut expected = messages.clone().flat_map(|(_, answers)| answers);
-        let (mut sent, mut answered) = (0, 0);
+        let mut sent = 0;
+        let mut answered = 0;
         loop {
             while sent - answered < BATCH_DEPTH * self.messages[0].1.len() && Instant::now() < end {
                 let (message, answers) = messages.next().unwrap();

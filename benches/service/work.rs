@@ -174,7 +174,10 @@ impl Work {
 }
 
 fn route(cells: &[Vec<i32>], needs: &[Vec<i64>]) -> pb::Route {
-    let (mut route, mut row, mut col, mut health) = (pb::Route::default(), 0, 0, needs[0][0]);
+    let mut route = pb::Route::default();
+    let mut row = 0;
+    let mut col = 0;
+    let mut health = needs[0][0];
     loop {
         health += i64::from(cells[row][col]);
         route.health.push(health);

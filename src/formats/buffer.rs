@@ -101,7 +101,8 @@ impl Buffer {
 
     /// Takes in `count` new bytes, turning `\r\n` and `\r` into `\n`.
     fn admit(&mut self, count: usize) {
-        let (mut from, stop) = (self.end, self.end + count);
+        let mut from = self.end;
+        let stop = self.end + count;
         while from < stop {
             if std::mem::take(&mut self.after_return) && self.buffer[from] == b'\n' {
                 from += 1;

@@ -55,7 +55,8 @@ fn short_integer(word: u64) -> Option<(i32, usize)> {
     let others = (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80);
     let length = (others & !0xFF).trailing_zeros() / 8;
     let sign = u32::from(word as u8 == b'-');
-    let (digits, count) = (digits >> (8 * sign), length - sign);
+    let digits = digits >> (8 * sign);
+    let count = length - sign;
     let first = digits as u8;
     if length > 7 || first > 9 || (first == 0) & (count > 1) {
         return None;

@@ -22,18 +22,22 @@ const TRICKLE: u64 = 8 << 10;
 
 /// Up to when the bytes that a client has moved would have kept a trickle going.
 #[derive(Clone, Copy)]
-pub struct Movement(Instant);
+pub struct Movement {
+    until: Instant,
+}
 
 impl Movement {
     pub fn until(time: Instant) -> Self {
-        Self(time)
+        Self { until: time }
     }
 
     /// An old pause is forgiven, and a burst earns nothing for later.
     pub fn add(&mut self, bytes: usize, now: Instant) {
-        let start = self.0.max(now.checked_sub(IDLE_AFTER).unwrap_or(self.0));
+        let start = self
+            .until
+            .max(now.checked_sub(IDLE_AFTER).unwrap_or(self.until));
         let worth = Duration::from_micros(bytes as u64 * 1_000_000 / TRICKLE);
-        self.0 = now.min(start + worth);
+        self.until = now.min(start + worth);
     }
 }
 
@@ -165,8 +169,10 @@ impl Activity {
             return now;
         }
         match &self.slow_frame {
-            Some(slow_frame) if state.unread == 0 => state.movement.0.max(slow_frame.lock().0),
-            _ => state.movement.0,
+            Some(slow_frame) if state.unread == 0 => {
+                state.movement.until.max(slow_frame.lock().until)
+            }
+            _ => state.movement.until,
         }
     }
 

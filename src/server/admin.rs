@@ -29,7 +29,8 @@ pub async fn serve(listener: Listener, metrics: Registry, not_serving: Cancellat
     let mut open = VecDeque::<JoinHandle<_>>::new();
     loop {
         let socket = TokioIo::new(listener.accept().await.0);
-        let (metrics, not_serving) = (metrics.clone(), not_serving.clone());
+        let metrics = metrics.clone();
+        let not_serving = not_serving.clone();
         let pages = service_fn(move |request| {
             ready(page(
                 request.uri().path(),

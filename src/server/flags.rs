@@ -186,6 +186,7 @@ fn size<const LEAST: u64>() -> impl TypedValueParser<Value = u64> {
 /// Every flag has a variable, such as `DUNGEON_MAX_CALLS` for `--max-calls`.
 fn with_variable(flag: Arg) -> Arg {
     let name = format!("DUNGEON_{}", flag.get_id().as_str().to_uppercase());
+    // clap takes only names that last as long as the program.
     flag.env(&*name.leak())
 }
 
@@ -252,7 +253,8 @@ impl Flags {
 
     /// Checks what no flag can check alone.
     pub(super) fn check(&self) -> Result<(), String> {
-        let (budget, least) = (self.memory_budget.0, 2 * self.limits.max_message_bytes);
+        let budget = self.memory_budget.0;
+        let least = 2 * self.limits.max_message_bytes;
         if budget < least {
             return Err(format!(
                 "--memory-budget is {budget} bytes; expected at least {least}, twice --max-message-bytes"

@@ -140,7 +140,9 @@ impl Drop for Listener {
 /// Binds every address to one port. A name may list some that this machine lacks, as `localhost`
 /// lists `::1` where IPv6 is off, so those are passed over.
 fn bind_all(addresses: &[SocketAddr]) -> io::Result<(Vec<SocketAddr>, Vec<TcpListener>)> {
-    let (mut bound, mut listeners, mut last_error) = (Vec::<SocketAddr>::new(), Vec::new(), None);
+    let mut bound = Vec::<SocketAddr>::new();
+    let mut listeners = Vec::new();
+    let mut last_error = None;
     for mut address in addresses.iter().copied() {
         address.set_port(bound.first().map_or(address.port(), SocketAddr::port));
         if bound.contains(&address) {

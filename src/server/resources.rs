@@ -19,7 +19,8 @@ const RESERVED_DESCRIPTORS: u64 = 64;
 pub fn memory_bound(flags: &Flags) -> u64 {
     const KIB: u64 = 1 << 10;
     const MIB: u64 = 1 << 20;
-    let (calls, connections) = (flags.max_calls as u64, flags.max_connections as u64);
+    let calls = flags.max_calls as u64;
+    let connections = flags.max_connections as u64;
     48 * MIB
         + flags.memory_budget.0
         + frame_memory(flags)
@@ -52,10 +53,8 @@ pub async fn return_freed_memory(service: DungeonServer, budget: ByteSize) {
 
 /// Raises the limit on open files as far as `wanted` connections need, and returns how many fit.
 pub fn make_room_for_connections(wanted: usize) -> usize {
-    let (needed, limit) = (
-        wanted as u64 + RESERVED_DESCRIPTORS,
-        getrlimit(Resource::Nofile),
-    );
+    let needed = wanted as u64 + RESERVED_DESCRIPTORS;
+    let limit = getrlimit(Resource::Nofile);
     if limit.current.is_some_and(|soft| soft < needed) {
         let current = Some(limit.maximum.map_or(needed, |hard| hard.min(needed)));
         // The check below reports a failure.

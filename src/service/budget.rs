@@ -233,7 +233,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn with_the_pool_full_a_large_message_waits_and_the_reserves_serve() {
-        let (budget, by) = (budget(), Activity::anonymous());
+        let budget = budget();
+        let by = Activity::anonymous();
         let held = budget.try_acquire(Class::Message, 16 * MIB, &by).unwrap();
         let mut waiting = pin!(budget.wait_for(Class::Message, 2 * MIB, &by));
         let minute = Duration::from_secs(60);
@@ -248,7 +249,8 @@ mod tests {
 
     #[test]
     fn bytes_keep_their_size_of_a_permit_until_the_last_slice_is_dropped() {
-        let (budget, by) = (budget(), Activity::anonymous());
+        let budget = budget();
+        let by = Activity::anonymous();
         let permit = budget.try_acquire(Class::Work, 4 * MIB, &by).unwrap();
         let slice = permit.attach(vec![0; MIB].into()).slice(..1);
         assert_eq!(budget.used(), MIB);

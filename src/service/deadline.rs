@@ -31,10 +31,11 @@ impl Deadline {
                 place: TIMEOUT,
                 cause: "expected digits and one of the units H, M, S, m, u and n",
             })?;
-        let late = (start + allowed, Error::DeadlineExceeded(allowed));
-        Ok(Self(
-            too_old.filter(|(end, _)| *end < late.0).or(Some(late)),
-        ))
+        let deadline = start + allowed;
+        if calls_end.is_some_and(|end| end < deadline) {
+            return Ok(Self(too_old));
+        }
+        Ok(Self(Some((deadline, Error::DeadlineExceeded(allowed)))))
     }
 
     /// Stops polling `work` when the time runs out.

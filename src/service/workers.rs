@@ -114,7 +114,8 @@ mod tests {
 
     #[tokio::test]
     async fn dropping_a_call_stops_its_running_job_and_never_starts_its_queued_one() {
-        let (workers, call) = (Workers::new(NonZeroUsize::MIN), Activity::anonymous());
+        let workers = Workers::new(NonZeroUsize::MIN);
+        let call = Activity::anonymous();
         let (report, reports) = mpsc::channel();
         let job = |name: &'static str| {
             let report = report.clone();
@@ -126,7 +127,8 @@ mod tests {
                 Ok(())
             }))
         };
-        let (mut running, mut queued) = (job("running"), job("queued"));
+        let mut running = job("running");
+        let mut queued = job("queued");
         assert!((&mut running).now_or_never().is_none() && (&mut queued).now_or_never().is_none());
         tokio::task::yield_now().await;
 
@@ -137,7 +139,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_on_a_thread_fails_its_job_alone() {
-        let (workers, call) = (Workers::new(NonZeroUsize::MIN), Activity::anonymous());
+        let workers = Workers::new(NonZeroUsize::MIN);
+        let call = Activity::anonymous();
         assert_eq!(
             workers
                 .run::<()>(usize::MAX, &call, |_| panic!("a fault"))
@@ -149,7 +152,8 @@ mod tests {
 
     #[tokio::test]
     async fn jobs_that_are_no_longer_polled_hold_up_no_other() {
-        let (workers, call) = (Workers::new(NonZeroUsize::MIN), Activity::anonymous());
+        let workers = Workers::new(NonZeroUsize::MIN);
+        let call = Activity::anonymous();
         let (release, released) = mpsc::channel::<()>();
         let mut first = Box::pin(workers.run(usize::MAX, &call, move |_| Ok(released.recv())));
         let mut second = Box::pin(workers.run(usize::MAX, &call, |_| Ok(())));

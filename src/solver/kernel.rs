@@ -118,7 +118,10 @@ impl Kernel {
         if grid.cols() > SMALL {
             return None;
         }
-        let narrow = |row: &mut _| self.kernels.solve_band_16(row, grid, bits.as_deref_mut());
+        let narrow = |row: &mut _| {
+            self.kernels
+                .solve_band_16(row, None, grid, bits.as_deref_mut())
+        };
         on_the_stack(grid, narrow).or_else(|| {
             if let Some(bits) = &mut bits {
                 bits.clear();
@@ -177,7 +180,13 @@ pub(super) trait SimdKernels: Debug + Sync + RefUnwindSafe {
     fn lanes_16(&self) -> usize;
     fn roll_group(&self, group: &mut Group<'_>);
     /// Leaves the whole of a band that does not suit 16-bit lanes.
-    fn solve_band_16(&self, rows: &mut [i16], band: Grid<'_>, bits: MaybeBits<'_>) -> usize;
+    fn solve_band_16(
+        &self,
+        row: &mut [i16],
+        spare: Option<&mut [i16]>,
+        band: Grid<'_>,
+        bits: MaybeBits<'_>,
+    ) -> usize;
     fn solve_band_32(&self, row: &mut [i32], band: Grid<'_>, bits: MaybeBits<'_>) -> usize;
     fn solve_band_64(&self, row: &mut [i64], band: Grid<'_>, bits: MaybeBits<'_>) -> usize;
     fn solve_thin(&self, grid: Grid<'_>) -> i64;
@@ -224,20 +233,26 @@ where
         );
     }
 
-    fn solve_band_16(&self, rows: &mut [i16], band: Grid<'_>, bits: MaybeBits<'_>) -> usize {
+    fn solve_band_16(
+        &self,
+        row: &mut [i16],
+        spare: Option<&mut [i16]>,
+        band: Grid<'_>,
+        bits: MaybeBits<'_>,
+    ) -> usize {
         match band.cell_type() {
             _ if !suits_16_bits(band) => band.rows(),
-            CellType::I8 => solve_band::<S, V16, 1>(self.0, rows, band, bits),
-            _ => solve_band::<S, V16, 2>(self.0, rows, band, bits),
+            CellType::I8 => solve_band::<S, V16, 1>(self.0, row, spare, band, bits),
+            _ => solve_band::<S, V16, 2>(self.0, row, spare, band, bits),
         }
     }
 
     fn solve_band_32(&self, row: &mut [i32], band: Grid<'_>, bits: MaybeBits<'_>) -> usize {
-        specialise!(self.0, band, SIZE => solve_band::<S, V32, SIZE>(self.0, row, band, bits))
+        specialise!(self.0, band, SIZE => solve_band::<S, V32, SIZE>(self.0, row, None, band, bits))
     }
 
     fn solve_band_64(&self, row: &mut [i64], band: Grid<'_>, bits: MaybeBits<'_>) -> usize {
-        specialise!(self.0, band, SIZE => solve_band::<S, V64, SIZE>(self.0, row, band, bits))
+        specialise!(self.0, band, SIZE => solve_band::<S, V64, SIZE>(self.0, row, None, band, bits))
     }
 
     fn solve_thin(&self, grid: Grid<'_>) -> i64 {

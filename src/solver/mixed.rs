@@ -112,7 +112,8 @@ pub(super) struct Group<'a> {
 impl<'a> Group<'a> {
     fn new(with_route: bool) -> Self {
         let directions = with_route.then(|| Box::new([0; PLACES]));
-        let (grids, heads) = (Vec::with_capacity(LANES), [[0; 2 * MAX_WIDTH]; LANES]);
+        let grids = Vec::with_capacity(LANES);
+        let heads = [[0; 2 * MAX_WIDTH]; LANES];
         Self {
             grids,
             rows: 0,
@@ -127,7 +128,9 @@ impl<'a> Group<'a> {
     fn fill(&mut self, grids: impl Iterator<Item = Grid<'a>>, lanes: usize) -> bool {
         self.grids.clear();
         self.grids.extend(grids);
-        let (mut rows, mut blocks, mut cells) = (0, 0, 0);
+        let mut rows = 0;
+        let mut blocks = 0;
+        let mut cells = 0;
         for &grid in &self.grids {
             (rows, blocks) = (rows.max(grid.rows()), blocks.max(blocks_in_row(grid)));
             cells += grid.rows() * grid.cols();
@@ -142,7 +145,8 @@ impl<'a> Group<'a> {
     where
         V: SimdInt<S, Element = i16>,
     {
-        let (wall, width) = (V::splat(simd, i16::WALL), self.cols * SIZE);
+        let wall = V::splat(simd, i16::WALL);
+        let width = self.cols * SIZE;
         let mut debts = [wall; MAX_SIDE];
         let mut highest = V::splat(simd, i16::ZERO);
         // The way out is to the right of the last room.
@@ -207,7 +211,8 @@ impl<'a> Group<'a> {
     /// the lanes take turns.
     fn follow_directions(&self) -> [[u8; 2 * MAX_ROUTE_SIDE]; LANES] {
         let directions = self.directions.as_deref().expect("the group is for routes");
-        let (mut places, mut longest) = ([0; LANES], 0);
+        let mut places = [0; LANES];
+        let mut longest = 0;
         for (place, grid) in places.iter_mut().zip(&self.grids) {
             *place = (grid.rows() - 1) * self.cols + grid.cols() - 1;
             longest = longest.max(grid.rows() + grid.cols() - 2);

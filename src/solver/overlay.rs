@@ -41,8 +41,9 @@ impl<'a> Overlay<'a> {
     #[inline(always)]
     pub(super) fn new(grids: &[Grid<'a>], width: usize, heads: &'a mut Heads) -> Self {
         assert!(width <= MAX_WIDTH);
-        let (mut starts, mut ends, mut strides) =
-            ([std::ptr::null(); LANES], [0; LANES], [0; LANES]);
+        let mut starts = [std::ptr::null(); LANES];
+        let mut ends = [0; LANES];
+        let mut strides = [0; LANES];
         for (lane, (grid, head)) in grids.iter().zip(heads.iter_mut()).enumerate() {
             let first = &grid.bytes()[..grid.bytes().len().min(width)];
             head[MAX_WIDTH..][..first.len()].copy_from_slice(first);

@@ -57,7 +57,8 @@ impl Route {
             grid.cols(),
         );
 
-        let (mut room, mut now) = (0, self.min_health + i64::from(grid.cell(0, 0)));
+        let mut room = 0;
+        let mut now = self.min_health + i64::from(grid.cell(0, 0));
         let mut lowest = now.min(self.min_health);
         let mut health = vec![now; self.moves.len() + 1];
         with_cell_size!(grid, SIZE => {
@@ -120,7 +121,8 @@ impl DirectionBits {
         [even, odd]: [V; VECTORS],
         idle: usize,
     ) {
-        let (lanes, (top, bottom)) = (VECTORS * V::LEN, even.interleave(odd));
+        let lanes = VECTORS * V::LEN;
+        let (top, bottom) = even.interleave(odd);
         let mut words = [0; 2 * MAX_LANES];
         for n in 0..V::LEN {
             (words[n], words[V::LEN + n]) = (top[n].into() as u16, bottom[n].into() as u16);
@@ -149,10 +151,13 @@ impl DirectionBits {
     pub(super) fn route(&self, min_health: i64) -> Route {
         // Every row has a way down, in its last column at the latest. The bottom row's is the exit.
         let mut moves = vec![b'R'; self.rows + self.cols - 1];
-        let (mut rest, mut top, mut col) = (&self.words[..], 0, 0);
+        let mut rest = &self.words[..];
+        let mut top = 0;
+        let mut col = 0;
         while !rest.is_empty() {
             let (below, strip, height) = self.last_strip(rest);
-            let (mut word, mut bit) = (col / WORD, col % WORD);
+            let mut word = col / WORD;
+            let mut bit = col % WORD;
             for row in 0..height {
                 let ahead =
                     |word, bit| u32::from(strip[strip.len() - (word + 1) * height + row]) >> bit;

@@ -16,7 +16,9 @@ pub(super) fn solve<S: Simd, V: SimdInt<S, Element = i32>, const SIZE: usize>(
     stack: Stack<'_>,
     solve_one: &dyn Fn(Grid<'_>) -> i64,
 ) -> Vec<i64> {
-    let (rows, cols, lanes) = (stack.rows, stack.all.cols(), VECTORS * V::LEN);
+    let rows = stack.rows;
+    let cols = stack.all.cols();
+    let lanes = VECTORS * V::LEN;
     let count = stack.grids().len();
     let mut answers = Vec::with_capacity(count);
     let mut debts = [[V::splat(simd, 0); VECTORS]; MAX_COLS];
@@ -51,7 +53,8 @@ fn roll_group<S: Simd, V: SimdInt<S, Element = i32>, const SIZE: usize>(
     let wall = [V::splat(simd, i32::WALL); VECTORS];
     debts.fill(wall);
     // The way out is to the right of the last room.
-    let (mut right, mut col) = ([V::splat(simd, 0); VECTORS], debts.len());
+    let mut right = [V::splat(simd, 0); VECTORS];
+    let mut col = debts.len();
     for_each_tile::<S, V, SIZE>(
         simd,
         group.bytes(),

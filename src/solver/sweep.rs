@@ -164,11 +164,13 @@ impl Sweep {
 
     fn solve_band(&mut self, band: Grid<'_>) {
         self.rows_left -= band.rows();
-        let (kernels, mut left) = (self.kernel.kernels, band.rows());
+        let kernels = self.kernel.kernels;
+        let mut left = band.rows();
         if let Debts::Bits16(rows) = &mut self.debts {
-            left = kernels.solve_band_16(rows, band, self.directions.as_mut());
+            let (row, spare) = rows.split_at_mut(with_margins(self.cols));
+            left = kernels.solve_band_16(row, Some(spare), band, self.directions.as_mut());
             if left > 0 {
-                self.debts = Debts::Bits32(widen(&rows[..rows.len() / 2], |debt| debt as i32));
+                self.debts = Debts::Bits32(widen(row, |debt| debt as i32));
             }
         }
         if let Debts::Bits32(row) = &mut self.debts {

@@ -42,7 +42,8 @@ pub(super) fn solve<S: Simd, V: SimdInt<S, Element = i32>, const SIZE: usize>(
     grid: Grid<'_>,
 ) -> i64 {
     let (rows, cols) = (grid.rows(), grid.cols());
-    let (count, length) = (rows.min(cols), rows.max(cols));
+    let count = rows.min(cols);
+    let length = rows.max(cols);
     let lines = Lines {
         bytes: grid.bytes(),
         count,

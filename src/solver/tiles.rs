@@ -88,7 +88,8 @@ pub(super) fn for_each_tile<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: u
     next: &[u8],
     mut visit: impl FnMut(&Tile<V, SIZE>),
 ) {
-    let (lanes, steps) = (VECTORS * V::LEN, BLOCK / SIZE);
+    let lanes = VECTORS * V::LEN;
+    let steps = BLOCK / SIZE;
 
     // Lines too short for even one block are read from a padded copy.
     let mut padded;
@@ -265,7 +266,8 @@ fn zip<S: Simd, V: SimdInt<S>>(a: V, b: V) -> (V, V) {
 
 /// The byte shuffles that give each word of a block's low half, or high half, twice over.
 const fn doublings(word: usize) -> [[u8; 64]; 2] {
-    let (mut shuffles, mut byte) = ([[0; 64]; 2], 0);
+    let mut shuffles = [[0; 64]; 2];
+    let mut byte = 0;
     while byte < 64 {
         let from = byte % BLOCK / (2 * word) * word + byte % word;
         (shuffles[0][byte], shuffles[1][byte]) = (from as u8, (from + BLOCK / 2) as u8);

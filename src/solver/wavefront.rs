@@ -34,7 +34,8 @@ pub(super) const MARGIN: usize = MAX_LANES;
 /// grid, and the lowest in the others. Taking the minimum with it turns the cell of a waiting lane
 /// into a harm that keeps it a wall, and hides that wall from the check for overflow.
 static GATES: [[i16; MAX_LANES / VECTORS]; 2 * MAX_LANES] = {
-    let (mut gates, mut step) = ([[i16::MIN; MAX_LANES / VECTORS]; 2 * MAX_LANES], 1);
+    let mut gates = [[i16::MIN; MAX_LANES / VECTORS]; 2 * MAX_LANES];
+    let mut step = 1;
     while step < gates.len() {
         gates[step] = gates[step - 1];
         gates[step][MAX_LANES.saturating_sub(step) / VECTORS] = i16::MAX;
@@ -48,20 +49,20 @@ pub(super) fn open_exit<L: Lane>(row: &mut [L]) {
     row[row.len() - MARGIN - 1] = L::ZERO;
 }
 
-/// Rolls the first of `rows` up through `band`, for as long as its lanes are exact. Returns how many
+/// Rolls `row` up through `band`, for as long as its lanes are exact. Returns how many
 /// rows at the top of the band are left.
 ///
-/// Lanes that saturate spoil the row before they find out. If a spare row follows it, the last good
-/// one is put back from there.
+/// Lanes that saturate spoil the row before they find out. With a `spare` row to copy it to, the last
+/// good one is put back.
 #[inline(always)]
 pub(super) fn solve_band<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: usize>(
     simd: S,
-    rows: &mut [V::Element],
+    row: &mut [V::Element],
+    mut spare: Option<&mut [V::Element]>,
     band: Grid<'_>,
     mut bits: Option<&mut DirectionBits>,
 ) -> usize {
-    let (row, spare) = rows.split_at_mut(band.cols() + 2 * MARGIN);
-    let has_spare = V::Element::SATURATES && !spare.is_empty();
+    let row = &mut row[..band.cols() + 2 * MARGIN];
     let mut left = band.rows();
     while left > 0 {
         let top = left.saturating_sub(VECTORS * V::LEN);
@@ -71,7 +72,7 @@ pub(super) fn solve_band<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: usiz
         if size_of::<V::Element>() == size_of::<i32>() && !fits::<_, SIZE>(row, strip) {
             break;
         }
-        if has_spare {
+        if let Some(spare) = &mut spare {
             spare.copy_from_slice(row);
         }
         let is_exact = match &mut bits {
@@ -85,7 +86,7 @@ pub(super) fn solve_band<S: Simd, V: SimdInt<S, Element: Lane>, const SIZE: usiz
             ),
         };
         if !is_exact {
-            if has_spare {
+            if let Some(spare) = spare {
                 row.copy_from_slice(spare);
             }
             if let Some(bits) = bits {

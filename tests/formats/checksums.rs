@@ -44,7 +44,8 @@ fn data_that_ends_in_zeros_is_blamed_and_its_answers_are_unverified() {
             let half = packed.len() / 2;
             packed[half..].fill(0);
             let mut found = read(packed);
-            let (error, before) = (found.pop().unwrap().unwrap_err(), found.len());
+            let error = found.pop().unwrap().unwrap_err();
+            let before = found.len();
             assert!(before > 0 && error.unverified == before as u64, "{error}");
             assert!(error.message.starts_with(what), "{error}");
             assert!(
@@ -59,10 +60,8 @@ fn data_that_ends_in_zeros_is_blamed_and_its_answers_are_unverified() {
 #[test]
 fn a_reader_is_believed_only_if_the_checksum_is_right() {
     let array = npy::file("|i1", false, &[1, 1], &[0]);
-    let (followed, of_text) = (
-        [&array[..], b"x"].concat(),
-        npy::file("<U1", false, &[1, 1], &[0; 4]),
-    );
+    let followed = [&array[..], b"x"].concat();
+    let of_text = npy::file("<U1", false, &[1, 1], &[0; 4]);
     for (content, cause) in [
         (followed, "followed by bytes"),
         (of_text, "the array's type"),

@@ -3,10 +3,8 @@ use super::*;
 /// Each entry as `line id outcome`, the outcome being the first cell or the reason.
 fn summary(input: impl AsRef<[u8]>) -> Vec<String> {
     let summary = |entry: Entry| {
-        let (line, id) = (
-            entry.line,
-            entry.id.as_ref().map_or("-", |id| id.get()).to_owned(),
-        );
+        let line = entry.line;
+        let id = entry.id.as_ref().map_or("-", |id| id.get()).to_owned();
         match outcome(entry) {
             Ok(grid) => format!("{line} {id} {}", grid.as_grid().cell(0, 0)),
             Err(error) => format!("{line} {id} {}", error.reason),

@@ -143,10 +143,8 @@ fn every_sample_form_is_solved_or_refused_for_its_cause() {
     };
     for line in include_str!("../cases/forms.jsonl").lines() {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();
-        let (form, text) = (
-            case["form"].as_str().unwrap(),
-            case["text"].as_str().unwrap(),
-        );
+        let form = case["form"].as_str().unwrap();
+        let text = case["text"].as_str().unwrap();
         for found in [read(text), outcomes(reader(text, one_grid()))] {
             match (&found[..], case["expected"].as_i64()) {
                 ([Ok(found)], Some(expected)) => {

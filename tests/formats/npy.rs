@@ -25,7 +25,8 @@ pub fn stack(
     [count, rows, cols]: [usize; 3],
     cell: impl Fn(usize, usize, usize) -> i64,
 ) -> Vec<u8> {
-    let (size, mut bytes) = (descr[2..].parse().unwrap(), Vec::new());
+    let size = descr[2..].parse().unwrap();
+    let mut bytes = Vec::new();
     for at in 0..count * rows * cols {
         let value = match fortran {
             true => cell(at % count, at / count % rows, at / count / rows),

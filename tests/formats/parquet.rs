@@ -30,7 +30,8 @@ fn file(grids: &[Value], group_rows: usize, properties: WriterProperties) -> Vec
         grids.iter().for_each(|grid| shreds.add(grid, 0, 0));
         let mut group = writer.next_row_group().unwrap();
         let mut column = group.next_column().unwrap().unwrap();
-        let (definitions, repetitions) = (Some(&*shreds.definitions), Some(&*shreds.repetitions));
+        let definitions = Some(&*shreds.definitions);
+        let repetitions = Some(&*shreds.repetitions);
         let integers: Vec<_> = shreds.values.iter().map(|&value| value as i64).collect();
         match cell {
             "int64" => column
@@ -135,7 +136,8 @@ fn a_dictionary_of_any_size_is_looked_up() {
             .chain((0..size).rev())
             .map(|it| it - 9)
             .collect();
-        let (rows, narrow) = ([&row[..], &row[..]], [[-9], [-9]]);
+        let rows = [&row[..], &row[..]];
+        let narrow = [[-9], [-9]];
         let stored = file(
             &[json!(narrow), json!(rows), json!(narrow)],
             3,

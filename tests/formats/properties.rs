@@ -72,7 +72,9 @@ fn json_entries() -> impl Strategy<Value = String> {
 /// value on a line of its own is what looks most like JSON Lines.
 fn with_line_breaks(tokens: &str, seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (mut text, mut wrapped, odds) = (String::new(), Vec::new(), random.u8(1..));
+    let mut text = String::new();
+    let mut wrapped = Vec::new();
+    let odds = random.u8(1..);
     for token in tokens.split(' ') {
         if matches!(token, "[" | "{") {
             wrapped.push(random.u8(..3) == 0);
@@ -144,7 +146,8 @@ proptest! {
         rows in grids(), style in select(&STYLES[..7]), cut: Index,
     ) {
         let text = written(&rows, style);
-        let (first, last) = (style[0].len() + style[1].len(), text.len() - style[5].len());
+        let first = style[0].len() + style[1].len();
+        let last = text.len() - style[5].len();
         let text = &text[..first + cut.index(last - first + 1)];
         let found = read(text);
         prop_assert!(!found.is_empty() && found.iter().all(Result::is_err), "{}: {:?}", text, found);

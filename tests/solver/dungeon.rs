@@ -162,7 +162,8 @@ impl Dungeon {
 
     /// The promised route: to the neighbour that needs less, and right on a tie.
     pub fn moves_by(&self, table: &[i64]) -> String {
-        let (mut room, mut moves) = (0, String::new());
+        let mut room = 0;
+        let mut moves = String::new();
         while room + 1 < table.len() {
             let at_edge = (room + 1) % self.cols == 0;
             let down = at_edge
@@ -176,7 +177,8 @@ impl Dungeon {
     }
 
     pub fn walk(&self, start: i64, moves: &str) -> Vec<i64> {
-        let (mut room, mut health) = (0, vec![start + i64::from(self.cells[0])]);
+        let mut room = 0;
+        let mut health = vec![start + i64::from(self.cells[0])];
         for letter in moves.chars() {
             room += if letter == 'D' { self.cols } else { 1 };
             health.push(health.last().unwrap() + i64::from(self.cells[room]));

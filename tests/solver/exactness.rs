@@ -77,7 +77,9 @@ fn a_16_bit_wall_never_sinks() {
 fn steady_harm_outgrows_16_bit_lanes() {
     let rng = &mut Rng::with_seed(16);
     for _ in 0..100 {
-        let (rows, cols, harm) = (rng.usize(5..130), rng.usize(5..80), rng.i32(300..4000));
+        let rows = rng.usize(5..130);
+        let cols = rng.usize(5..80);
+        let harm = rng.i32(300..4000);
         Dungeon::random(rng, rows, cols, &(-2 * harm..=harm / 4)).check(rng);
     }
 }
@@ -209,7 +211,8 @@ fn the_table_has_the_answer_from_every_room() {
 }
 
 fn check_stack(all: &Dungeon, rows: usize) {
-    let (count, cols) = (all.rows / rows, all.cols);
+    let count = all.rows / rows;
+    let cols = all.cols;
     let answer = |cells: &[i32]| {
         Dungeon {
             rows,
@@ -220,7 +223,8 @@ fn check_stack(all: &Dungeon, rows: usize) {
     };
     let expected: Vec<_> = all.cells.chunks(rows * cols).map(answer).collect();
     for packed in all.packings(0..all.rows) {
-        let (cell_type, bytes) = (packed.grid().cell_type(), packed.grid().bytes());
+        let cell_type = packed.grid().cell_type();
+        let bytes = packed.grid().bytes();
         let stack = Stack::packed(count, rows, cols, cell_type, bytes).unwrap();
         for kernel in Kernel::all() {
             let place = format!(

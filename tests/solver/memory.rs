@@ -53,7 +53,8 @@ fn the_bound_is_true_and_tight() {
 fn solving_together_stays_within_its_bound() {
     let cells = filled(64, 64, -1);
     for count in [1, 16, 500] {
-        let (grids, bound) = (vec![cells.as_grid(); count], solver::memory_together(count));
+        let grids = vec![cells.as_grid(); count];
+        let bound = solver::memory_together(count);
         assert!(peak(|| solver::min_healths_together(&grids)) <= bound);
         assert!(peak(|| solver::routes_together(&grids)) <= bound + count * (64 + 64));
     }

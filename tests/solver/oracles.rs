@@ -29,7 +29,8 @@ pub fn search_starting_health(dungeon: &Dungeon) -> i64 {
         .iter()
         .map(|&cell| -i64::from(cell.min(0)))
         .sum();
-    let (mut dies, mut lives) = (0, 1 + harm);
+    let mut dies = 0;
+    let mut lives = 1 + harm;
     while lives - dies > 1 {
         let health = dies + (lives - dies) / 2;
         *(if survives(dungeon, health) {

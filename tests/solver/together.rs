@@ -22,10 +22,8 @@ fn check(rng: &mut Rng, dungeons: &[Dungeon]) -> [f64; 2] {
 
     let mut least = [grids.len(); 2];
     for kernel in Kernel::all() {
-        let (answers, routes) = (
-            kernel.min_healths_together(&grids),
-            kernel.routes_together(&grids),
-        );
+        let answers = kernel.min_healths_together(&grids);
+        let routes = kernel.routes_together(&grids);
         assert_eq!((answers.len(), routes.len()), (grids.len(), grids.len()));
         for (nth, (grid, (answer, moves))) in grids.iter().zip(&expected).enumerate() {
             let place = format!("{} x {} on {}", grid.rows(), grid.cols(), kernel.name());

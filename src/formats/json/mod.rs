@@ -191,7 +191,8 @@ impl Values {
             value.lacks_key = false;
             return self.take_line(value);
         }
-        let (line, end) = (self.buffer.place.line, value.end);
+        let line = self.buffer.place.line;
+        let end = value.end;
         let item = self.take(value, end);
         self.is_spread |= self.buffer.place.line > line;
         Ok(item)
@@ -322,7 +323,8 @@ impl Values {
 
     /// Makes an entry of a value, and consumes `length` bytes.
     fn take(&mut self, value: Value, length: usize) -> Item {
-        let (text, place) = (&self.buffer.held()[..length], self.buffer.place);
+        let text = &self.buffer.held()[..length];
+        let place = self.buffer.place;
         let grid = value.grid.map_err(|error| {
             let is_too_long = error.reason == LimitExceeded;
             let encoding = unsupported::utf8(text).err().filter(|_| !is_too_long);

@@ -90,7 +90,9 @@ impl Block {
         decode: impl Fn([u8; SIZE]) -> T,
         to_cell: impl Fn(T) -> Result<i32, BadNumber>,
     ) -> Result<GridBuf, ReadError> {
-        let (rows, cols, nth) = (self.rows.len(), self.header.cols, index - self.grids.start);
+        let rows = self.rows.len();
+        let cols = self.header.cols;
+        let nth = index - self.grids.start;
         let mut stored = self.bytes.as_chunks::<SIZE>().0;
         let mut reordered = Vec::new();
         if self.header.fortran {
@@ -111,7 +113,9 @@ impl Block {
 
         let bad = |(at, &bytes)| Some((at, value(bytes), to_cell(value(bytes)).err()?));
         if let Some((at, value, bad)) = stored.iter().enumerate().find_map(bad) {
-            let (grid, row, col) = (index + 1, self.rows.start + at / cols + 1, at % cols + 1);
+            let grid = index + 1;
+            let row = self.rows.start + at / cols + 1;
+            let col = at % cols + 1;
             let cause = bad.cause();
             let message = format!("grid {grid}, row {row}, column {col}: {value} {cause}");
             return Err(ReadError::binary(BadCell, message));

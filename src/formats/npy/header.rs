@@ -95,7 +95,8 @@ impl Header {
         if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
             return shaped(LimitExceeded, "no file is that large");
         }
-        let (big_endian, is_stack) = (order == b'>', lengths.len() == 3);
+        let big_endian = order == b'>';
+        let is_stack = lengths.len() == 3;
         Ok(Self {
             kind,
             size,

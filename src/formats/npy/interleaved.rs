@@ -16,7 +16,8 @@ const LONG_RUN: usize = 2048;
 /// Gives a file that holds the grids one after another, each still in column order. It gives none if
 /// that would not help, or if there is no room for it.
 pub fn separate(mut cells: InputFile, header: Header) -> io::Result<Option<InputFile>> {
-    let (Header { size, count, .. }, grid_bytes) = (header, header.grid_bytes());
+    let Header { size, count, .. } = header;
+    let grid_bytes = header.grid_bytes();
     let grids_in_block = BLOCK_BYTES / grid_bytes;
     let step = BLOCK_BYTES / count / size * size;
     let helps = header.fortran && count > grids_in_block.max(1) && step > grids_in_block * size;
@@ -25,7 +26,8 @@ pub fn separate(mut cells: InputFile, header: Header) -> io::Result<Option<Input
         return Ok(None);
     };
 
-    let (mut block, mut sorted) = (Vec::new(), Vec::new());
+    let mut block = Vec::new();
+    let mut sorted = Vec::new();
     for start in (0..grid_bytes).step_by(step) {
         let run = step.min(grid_bytes - start);
         block.resize(run * count, 0);
@@ -67,10 +69,8 @@ pub fn in_row_order(cells: InputFile, header: Header) -> io::Result<Option<Input
 /// Turns rows of `width` cells into columns, a few rows at a time so that they stay in the cache.
 fn transpose<const SIZE: usize>(rows: &[u8], columns: &mut [u8], width: usize) {
     const BAND: usize = 64;
-    let (rows, columns) = (
-        rows.as_chunks::<SIZE>().0,
-        columns.as_chunks_mut::<SIZE>().0,
-    );
+    let rows = rows.as_chunks::<SIZE>().0;
+    let columns = columns.as_chunks_mut::<SIZE>().0;
     let height = rows.len() / width;
     for (number, band) in rows.chunks(BAND * width).enumerate() {
         for (col, column) in columns.chunks_exact_mut(height).enumerate() {

@@ -229,7 +229,8 @@ fn complete_grids(header: Header, found: u64, index: usize) -> Result<usize, Rea
     if complete > index {
         return Ok(complete);
     }
-    let (grid, count) = (index + 1, header.count);
+    let grid = index + 1;
+    let count = header.count;
     let message = format!(
         "grid {grid} of {count} is cut short: the cells take {found} bytes; expected {expected}"
     );

@@ -45,7 +45,8 @@ impl LogQueue {
 
     /// Waits for the queued lines and then `last_line` to be written, but not for long.
     pub fn flush(&self, last_line: String) {
-        let (entries, (done, flushed)) = (self.entries.clone(), mpsc::channel());
+        let entries = self.entries.clone();
+        let (done, flushed) = mpsc::channel();
         thread::spawn(move || entries.send((last_line.into(), Some(done))));
         let _ = flushed.recv_timeout(FLUSH_TIME);
     }

@@ -109,24 +109,37 @@ pub fn install(format: LogFormat, queue: &Arc<LogQueue>) -> Result<(), String> {
 /// Limits how often something that callers can cause is logged.
 pub struct Throttle {
     per_second: u32,
-    /// When the current second began, and how many lines it has had.
-    window: Mutex<(Instant, u32)>,
+    second: Mutex<Second>,
+}
+
+struct Second {
+    start: Instant,
+    lines: u32,
+}
+
+impl Second {
+    fn from_now() -> Self {
+        Self {
+            start: Instant::now(),
+            lines: 0,
+        }
+    }
 }
 
 impl Throttle {
     pub fn per_second(per_second: u32) -> Self {
         Self {
             per_second,
-            window: Mutex::new((Instant::now(), 0)),
+            second: Mutex::new(Second::from_now()),
         }
     }
 
     pub fn admits(&self) -> bool {
-        let (start, lines) = &mut *self.window.lock();
-        if start.elapsed() >= Duration::from_secs(1) {
-            (*start, *lines) = (Instant::now(), 0);
+        let mut second = self.second.lock();
+        if second.start.elapsed() >= Duration::from_secs(1) {
+            *second = Second::from_now();
         }
-        *lines += 1;
-        *lines <= self.per_second
+        second.lines += 1;
+        second.lines <= self.per_second
     }
 }

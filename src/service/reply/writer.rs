@@ -61,7 +61,8 @@ impl Writer {
 
     /// The bytes keep as much of `permit` as their buffer takes, until they are dropped.
     pub fn finish(self, permit: Permit) -> Bytes {
-        let (length, mut buffer) = (self.0.len(), self.0);
+        let length = self.0.len();
+        let mut buffer = self.0;
         buffer[1..Prefix::BYTES].copy_from_slice(&((length - Prefix::BYTES) as u32).to_be_bytes());
         // The room that is left over is held too, so the permit must count it.
         buffer.resize(buffer.capacity(), 0);
@@ -156,7 +157,9 @@ fn varint(mut number: u64, buffer: &mut impl BufMut) {
 /// a branch, a block at a time, in loops that the compiler vectorises.
 #[inline(always)]
 fn varints(numbers: &[i64], buffer: &mut Vec<u8>) {
-    let (mut words, mut lengths, mut bytes) = ([0; BLOCK], [0; BLOCK], [0; 4 * BLOCK + 4]);
+    let mut words = [0; BLOCK];
+    let mut lengths = [0; BLOCK];
+    let mut bytes = [0; 4 * BLOCK + 4];
     for block in numbers.chunks(BLOCK) {
         let mut all_bits = 0;
         for (word, &number) in words.iter_mut().zip(block) {
@@ -185,9 +188,11 @@ fn varints(numbers: &[i64], buffer: &mut Vec<u8>) {
 /// The varint of a number below 2^28, lowest byte first, and its length.
 #[inline(always)]
 fn short_varint(number: i32) -> (i32, u32) {
-    let (mut word, mut length) = (number, 1);
+    let mut word = number;
+    let mut length = 1;
     for byte in 1..4 {
-        let (goes_on, flag) = (number >= 1 << (7 * byte), 1 << (8 * byte - 1));
+        let goes_on = number >= 1 << (7 * byte);
+        let flag = 1 << (8 * byte - 1);
         // Adding the higher bits to themselves moves them up, to make way for the flag.
         word = word.wrapping_add(word & -flag) | if goes_on { flag } else { 0 };
         length += u32::from(goes_on);
@@ -208,12 +213,11 @@ mod tests {
     }
 
     fn solution(rng: &mut Rng) -> pb::Solution {
-        let (bits, most) = (
-            rng.choice([7, 27, 28, 62]).unwrap(),
-            rng.choice([3, 130, 9000]).unwrap(),
-        );
+        let bits = rng.choice([7, 27, 28, 62]).unwrap();
+        let most = rng.choice([3, 130, 9000]).unwrap();
         let mut list = || (0..rng.usize(..most)).map(|_| number(rng, bits)).collect();
-        let (health, needs) = (list(), list());
+        let health = list();
+        let needs = list();
         let route = pb::Route {
             moves: "R".repeat(rng.usize(..most)),
             health,
@@ -223,7 +227,8 @@ mod tests {
             cols: rng.u32(..200),
             needs,
         };
-        let (route, table) = (rng.bool().then_some(route), rng.bool().then_some(table));
+        let route = rng.bool().then_some(route);
+        let table = rng.bool().then_some(table);
         pb::Solution {
             min_health: number(rng, 62),
             route,
@@ -234,10 +239,13 @@ mod tests {
     #[test]
     fn writes_the_same_bytes_as_prost() {
         let rng = &mut Rng::with_seed(1);
-        let (mut batch, mut results) = (Writer::with_capacity(0), Vec::new());
+        let mut batch = Writer::with_capacity(0);
+        let mut results = Vec::new();
         for _ in 0..300 {
-            let (solution, error) = (solution(rng), Error::Panic.to_item_error(false));
-            let (index, id) = (number(rng, 62) as u64, "é".repeat(rng.usize(..70)));
+            let solution = solution(rng);
+            let error = Error::Panic.to_item_error(false);
+            let index = number(rng, 62) as u64;
+            let id = "é".repeat(rng.usize(..70));
             let outcome = if rng.u8(..10) > 0 {
                 Ok(&solution)
             } else {

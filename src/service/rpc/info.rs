@@ -9,10 +9,8 @@ use crate::{
 
 pub fn answer(limits: Limits, message: &[u8]) -> Result<Bytes> {
     decode::info_request(message)?;
-    let (version, kernel) = (
-        env!("CARGO_PKG_VERSION").into(),
-        solver::kernel_name().into(),
-    );
+    let version = env!("CARGO_PKG_VERSION").into();
+    let kernel = solver::kernel_name().into();
     Ok(grpc::encode(&pb::GetInfoResponse {
         version,
         kernel,

@@ -103,7 +103,8 @@ impl Upload {
     /// Checks that a band lies just above the rows that have come.
     fn check_place(&self, band: Grid<'_>, first_row: usize) -> Result<()> {
         let bad = |message, values: &[_]| Err(Error::invalid(Reason::BadBand, message, values));
-        let (found, expected) = (band.cols() as u128, self.cols as u128);
+        let found = band.cols() as u128;
+        let expected = self.cols as u128;
         if found != expected {
             let message = format!("it has {found} columns; expected {expected}, as in band 1");
             return bad(message, &[("found", found), ("expected", expected)]);
@@ -115,7 +116,8 @@ impl Upload {
             return bad(message.to_owned(), &[]);
         }
         let first_row = first_row as u128;
-        let (top, end) = (first_row + 1, first_row + band.rows() as u128);
+        let top = first_row + 1;
+        let end = first_row + band.rows() as u128;
         if end != rows_left {
             let message = format!(
                 "with first_row {first_row} it holds rows {top} to {end}; expected it to end at row \

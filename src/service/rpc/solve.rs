@@ -48,10 +48,8 @@ fn attempt(
 ) -> Result<Attempt> {
     let problem = Item::solve_request(message)?.problem(&call.limits)?;
     let reply_bytes = reply_bytes(&problem);
-    let (class, needed) = (
-        Class::of_work(reply_bytes),
-        working_bytes(&problem) + reply_bytes,
-    );
+    let class = Class::of_work(reply_bytes);
+    let needed = working_bytes(&problem) + reply_bytes;
     let permit = permit.or_else(|| call.try_acquire(class, needed));
     let Some(permit) = permit else {
         return Ok(Attempt::Needs(class, needed));

@@ -55,10 +55,8 @@ fn solve(
     plan: StackPlan,
     cancel: &Cancel,
 ) -> Result<pb::SolveStackResponse> {
-    let (mut min_health, mut moves) = (
-        Vec::with_capacity(plan.grids),
-        Vec::with_capacity(plan.moves),
-    );
+    let mut min_health = Vec::with_capacity(plan.grids);
+    let mut moves = Vec::with_capacity(plan.moves);
     if let Some(stacks) = request.stacks(plan, Cancel::CELLS) {
         for stack in stacks {
             cancel.check()?;
@@ -66,10 +64,8 @@ fn solve(
         }
         return Ok(pb::SolveStackResponse { min_health, moves });
     }
-    let (mut grids, mut window) = (
-        request.grids(plan),
-        Vec::with_capacity(plan.grids.min(WINDOW)),
-    );
+    let mut grids = request.grids(plan);
+    let mut window = Vec::with_capacity(plan.grids.min(WINDOW));
     while min_health.len() < plan.grids {
         window.clear();
         window.extend(grids.by_ref().take(WINDOW));

@@ -72,7 +72,8 @@ impl<'a> Fields<'a> {
         for (index, &byte) in self.rest.iter().take(10).enumerate() {
             value |= u64::from(byte & 0x7f) << (7 * index);
             // The tenth byte has room for one bit.
-            if byte < if index < 9 { 0x80 } else { 2 } {
+            let highest_last_byte = if index < 9 { 0x7f } else { 1 };
+            if byte <= highest_last_byte {
                 self.rest = &self.rest[index + 1..];
                 return Ok(value);
             }

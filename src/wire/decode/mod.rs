@@ -345,7 +345,9 @@ impl<'a> PackedFields<'a> {
             cell_type.size(),
         ]
         .map(|n| n as u128);
-        let (expected, bits, hint) = (cells * size, size * 8, hint_at_64_bits(found, cells));
+        let expected = cells * size;
+        let bits = size * 8;
+        let hint = hint_at_64_bits(found, cells);
         let grids = if count == 1 {
             String::new()
         } else {

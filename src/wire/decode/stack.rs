@@ -150,7 +150,8 @@ impl<'a> StackRequest<'a> {
 
     /// One of the two lists, which may come in packed runs or one number to a field.
     fn sides(&self, list: u32) -> impl Iterator<Item = usize> + use<'a> {
-        let (mut fields, mut run) = (Fields::of(NAME, self.encoded), Fields::of(NAME, &[]));
+        let mut fields = Fields::of(NAME, self.encoded);
+        let mut run = Fields::of(NAME, &[]);
         iter::from_fn(move || {
             while run.bytes_left() == 0 {
                 match fields.next().ok()?? {
@@ -181,7 +182,8 @@ impl<'a> StackRequest<'a> {
                 return Err(error.within("grid", found.min(count) + 1));
             }
         }
-        let (cell_type, found) = (self.grids.cell_type()?, self.grids.cells.len() as u128);
+        let cell_type = self.grids.cell_type()?;
+        let found = self.grids.cells.len() as u128;
         let mut cells = 0;
         for ((rows, cols), number) in self.shapes().zip(1..) {
             if rows == 0 || cols == 0 {

@@ -82,7 +82,8 @@ impl<'a> Layout<'a> {
         }
         match count {
             Some([count]) if count != cases.len() => {
-                let (count, found) = (counted(count, "case"), cases.len());
+                let count = counted(count, "case");
+                let found = cases.len();
                 let message = format!("this line announces {count}, but the text has {found}");
                 Err(self.sheet.error(MalformedInput, first.text, message))
             }

@@ -135,7 +135,8 @@ impl<'a> Table<'a> {
     pub fn worded_header(&self, lines: &[Line<'a>], start: usize) -> Parsed<Option<Header<'a>>> {
         let rows = &lines[start..];
         let may_name_columns = |&at: &usize| {
-            let (line, header) = (&lines[at], self.header_at(lines, at));
+            let line = &lines[at];
+            let header = self.header_at(lines, at);
             let count = header.names.len() - usize::from(header.is_short);
             if ends_in_colon(line) || self.is_phrase(line) {
                 false
@@ -206,7 +207,8 @@ impl<'a> Table<'a> {
         let [first, second, ..] = rows else {
             return Edge::Cells;
         };
-        let (names, below) = (self.fields(first), self.fields(second));
+        let names = self.fields(first);
+        let below = self.fields(second);
         // Two numbers are enough where pandas would start, or where Markdown puts a header.
         let is_ruled_off = second.after_rule && !first.after_rule;
         let is_short_count = match counts_from(&names) {
@@ -263,7 +265,8 @@ impl<'a> Table<'a> {
         let Some(row) = lines.get(header.at + 1) else {
             return Ok(header);
         };
-        let (found, expected) = (self.fields(row).len(), header.names.len());
+        let found = self.fields(row).len();
+        let expected = header.names.len();
         if found < expected || found > expected + 1 {
             let message = format!(
                 "row 1 has {}; expected {expected}, as in the header",
@@ -305,7 +308,8 @@ impl<'a> Table<'a> {
             }
             return Ok(corners);
         }
-        let (first, second) = (self.column(rows, 0), self.column(rows, 1));
+        let first = self.column(rows, 0);
+        let second = self.column(rows, 1);
         let has_corner = header.is_some_and(|it| !it.names.is_empty() && !is_series(&it.names));
         match self.edge(&first, &second) {
             _ if second.is_empty() || first[0].contains('=') => Ok(0),

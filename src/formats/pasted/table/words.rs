@@ -104,7 +104,8 @@ fn follows(name: &str, next: &str) -> bool {
             .ok()
             .or_else(|| counter.chars().try_fold(0, add))
     };
-    let ((stem, counter, tail), (next_stem, next_counter, next_tail)) = (parts(name), parts(next));
+    let (stem, counter, tail) = parts(name);
+    let (next_stem, next_counter, next_tail) = parts(next);
     let is_digits = |counter: &str| counter.starts_with(|c: char| c.is_ascii_digit());
     (stem, tail, is_digits(counter)) == (next_stem, next_tail, is_digits(next_counter))
         && place(counter).is_some_and(|place_now| place_now.checked_add(1) == place(next_counter))

@@ -154,7 +154,8 @@ mod tests {
                 rows: vec![],
                 packed: Some(packed),
             });
-            let (with_route, with_table) = (rng.bool(), rng.u8(..50) == 0);
+            let with_route = rng.bool();
+            let with_table = rng.u8(..50) == 0;
             pb::BatchItem {
                 grid,
                 with_route,
@@ -167,7 +168,8 @@ mod tests {
         }
         .encode_to_vec();
         let call = Call::for_test();
-        let (cancel, mut alone) = (Cancel::default(), 0);
+        let cancel = Cancel::default();
+        let mut alone = 0;
         let solve = |problem: &Problem<'_>| solve::solution(problem, &mut Vec::new(), &cancel);
         let pairs = chunks(&call, &message)
             .into_iter()
@@ -220,7 +222,8 @@ mod tests {
             items: [1, 2, 3].map(item).into(),
         }
         .encode_to_vec();
-        let (call, cancel) = (Call::for_test(), Cancel::default());
+        let call = Call::for_test();
+        let cancel = Cancel::default();
         let chunk = chunks(&call, &message).remove(0);
         let reply = solve_chunk(&call, chunk, &cancel, |problem| {
             assert_ne!(problem.cols, 2, "a fault");
