@@ -63,7 +63,7 @@ pub fn to_file(
         in_folder: None,
     };
     let plan = Plan::new(spec, vec![target], if_exists)?;
-    let summary = plan.run(solver, &PartialFile::beside)?;
+    let summary = plan.run(solver, &|target, _| PartialFile::beside(target))?;
     if summary.unread_files.is_empty() {
         // An earlier release may have left JSON Lines under this name, and their record beside it.
         remove_if_present(&json_lines::resume_path(path))
@@ -82,7 +82,7 @@ pub fn to_folder(
     let mut folder = OutputFolder::inspect(path, &spec.inputs, if_exists)?;
     let plan = Plan::new(spec, folder.targets().to_vec(), if_exists)?;
     folder.begin()?;
-    let summary = plan.run(solver, &|target| folder.partial_file(target))?;
+    let summary = plan.run(solver, &|target, slot| folder.partial_file(target, slot))?;
     if summary.unread_files.is_empty() {
         folder.finish()?;
     }

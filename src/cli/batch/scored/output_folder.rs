@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 use super::{
     part::{TargetFile, looks_like_parquet},
     provenance::Existing,
+    writer::SLOTS,
 };
 use crate::cli::{
     batch::{
@@ -25,8 +26,6 @@ use crate::cli::{
 };
 
 const SUCCESS: &str = "_SUCCESS";
-/// Parts are written one at a time, so they share one name until they are whole.
-const PARTIAL: &str = ".partial";
 
 pub struct OutputFolder<'a> {
     root: &'a Path,
@@ -145,9 +144,14 @@ impl<'a> OutputFolder<'a> {
         Ok(())
     }
 
-    pub fn partial_file(&self, target: &Path) -> io::Result<PartialFile> {
+    pub fn partial_file(&self, target: &Path, slot: usize) -> io::Result<PartialFile> {
         fs::create_dir_all(folder_of(target))?;
-        PartialFile::create(self.root.join(PARTIAL))
+        PartialFile::create(self.partial_path(slot))
+    }
+
+    /// The names are few and fixed, so that what a killed job has left is easy to find.
+    fn partial_path(&self, slot: usize) -> PathBuf {
+        self.root.join(format!(".partial-{slot}"))
     }
 
     /// Removes the stale files, and marks the folder as whole.
@@ -170,7 +174,9 @@ impl<'a> OutputFolder<'a> {
         for folder in folders.into_iter().filter(|folder| folder.exists()) {
             sync_folder(folder)?;
         }
-        remove_if_present(&self.root.join(PARTIAL))?;
+        for slot in 0..SLOTS {
+            remove_if_present(&self.partial_path(slot))?;
+        }
         sync_folder(self.root)?;
         File::create(self.root.join(SUCCESS))?;
         sync_folder(self.root)

@@ -1,6 +1,11 @@
 //! The thread that writes the scored files, and the channel that brings it the answers.
 
-use std::{io, iter, mem, path::Path, sync::mpsc};
+use std::{
+    io, iter, mem, panic,
+    path::Path,
+    sync::mpsc,
+    thread::{self, ScopedJoinHandle},
+};
 
 use super::{
     part::{Part, Parts},
@@ -24,8 +29,12 @@ const BATCH_BYTES: usize = 128 << 10;
 /// How many batches may wait while the writer copies columns or waits for the disk.
 const WAITING_BATCHES: usize = 64;
 
-/// Makes the file in which a target is written until it is whole.
-pub type Begin<'a> = dyn Fn(&Path) -> io::Result<PartialFile> + Sync + 'a;
+/// How many files may be unpublished at once. Waiting for the disk to store a small file takes
+/// longer than solving it, and the disk can store several in the same wait.
+pub const SLOTS: usize = 8;
+
+/// Makes the file in which a target is written until it is whole, given a slot that is free.
+pub type Begin<'a> = dyn Fn(&Path, usize) -> io::Result<PartialFile> + Sync + 'a;
 
 pub enum Row {
     Scored(Score),
@@ -114,13 +123,33 @@ pub fn write_all(
         has_run_out: false,
         written: Written::default(),
     };
-    for (input, part) in parts.iter() {
-        writer.write(input, part)?;
-        if writer.has_run_out {
-            break;
+    thread::scope(|scope| {
+        let mut publishing = [const { None }; SLOTS];
+        for ((input, part), slot) in parts.iter().zip((0..SLOTS).cycle()) {
+            wait_for(publishing[slot].take())?;
+            if let Some(partial) = writer.write(input, part, slot)? {
+                let target = &part.target.path;
+                let publish = || {
+                    partial
+                        .publish(target)
+                        .map_err(cannot("write", target.display()))
+                };
+                publishing[slot] = Some(scope.spawn(publish));
+            }
+            if writer.has_run_out {
+                break;
+            }
         }
-    }
+        publishing.into_iter().try_for_each(wait_for)
+    })?;
     Ok(writer.written)
+}
+
+fn wait_for(publishing: Option<ScopedJoinHandle<'_, io::Result<()>>>) -> io::Result<()> {
+    match publishing {
+        Some(thread) => thread.join().unwrap_or_else(|it| panic::resume_unwind(it)),
+        None => Ok(()),
+    }
 }
 
 struct Writer<'a, R> {
@@ -132,7 +161,13 @@ struct Writer<'a, R> {
 }
 
 impl<R: Iterator<Item = Row>> Writer<'_, R> {
-    fn write(&mut self, input: &JobInput, part: &Part) -> io::Result<()> {
+    /// Gives the file, ready to be published, if the part has got all its rows.
+    fn write(
+        &mut self,
+        input: &JobInput,
+        part: &Part,
+        slot: usize,
+    ) -> io::Result<Option<PartialFile>> {
         let target = &part.target.path;
         let reading = || cannot("read", &input.name);
         let writing = || cannot("write", target.display());
@@ -140,7 +175,7 @@ impl<R: Iterator<Item = Row>> Writer<'_, R> {
             let files = format!("{} from {}", target.display(), input.name);
             cannot("write", files)
         };
-        let partial = (self.begin)(target).map_err(writing())?;
+        let partial = (self.begin)(target, slot).map_err(writing())?;
         partial.take_permissions_of(target).map_err(writing())?;
         let table = self.parts.open(input, part).map_err(reading())?;
         let origin = self.parts.origin(&table).map_err(reading())?;
@@ -153,7 +188,7 @@ impl<R: Iterator<Item = Row>> Writer<'_, R> {
         let mut file = file.map_err(writing())?;
         let got_all_rows = file.write_rows(scores).map_err(copying())?;
         if !got_all_rows {
-            return Ok(());
+            return Ok(None);
         }
         let note = serde_json::to_string(&Note {
             origin,
@@ -161,10 +196,9 @@ impl<R: Iterator<Item = Row>> Writer<'_, R> {
             errors,
         })?;
         file.finish(note).map_err(writing())?;
-        partial.publish(target).map_err(writing())?;
         self.written.rows += table.rows();
         self.written.errors += errors;
-        Ok(())
+        Ok(Some(partial))
     }
 
     /// The next scores, up to where a part is damaged or the job has failed.
