@@ -10,7 +10,7 @@ from ._errors import DungeonError
 from ._results import Result, Solution, Solutions
 from ._stream import AsyncStream, Stream
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AsyncClient",
     "AsyncStream",
