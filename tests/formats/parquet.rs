@@ -307,13 +307,15 @@ fn a_sound_file_that_cannot_be_read_is_called_what_it_is() {
     );
 }
 
-/// Its pages are inflated on another thread, whose failure must not pass for the column's end.
+/// Its pages are inflated on other threads, whose failure must not pass for the column's end.
 #[test]
 fn a_large_zstd_column_is_read_whole_or_blamed() {
     let (grids, expected) = random_grids(3000, 40);
     let properties = WriterProperties::builder()
         .set_compression(::parquet::basic::Compression::ZSTD(Default::default()))
-        .set_dictionary_enabled(false);
+        // The dictionary's page comes first, and plain pages follow once it is full.
+        .set_dictionary_page_size_limit(64)
+        .set_data_page_size_limit(100_000);
     let mut file = file(&grids, grids.len(), properties.build());
     let metadata = ParquetMetaDataReader::new().parse_and_finish(&Bytes::from(file.clone()));
     assert!(metadata.unwrap().row_group(0).column(0).uncompressed_size() > 8 << 20);

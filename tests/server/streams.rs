@@ -1,10 +1,11 @@
 //! Batch streams, with clients that read late, slowly or never.
 
 use dungeon_solver::wire::pb;
+use prost::Message;
 use tonic::Code;
 
 use crate::{
-    bare::{Call, Connection, encoded, prefix},
+    bare::{Call, Connection, encoded, framed, prefix},
     common::Server,
     support::*,
 };
@@ -47,6 +48,35 @@ async fn a_hundred_thousand_one_item_frames_are_answered_to_a_client_that_reads_
         }
     }
     assert_eq!(answered, 100_000);
+}
+
+/// A long message is checked a chunk at a time, so its first items are answered before the damage.
+#[tokio::test]
+async fn a_malformed_item_ends_the_call_after_answers_that_are_right_and_in_order() {
+    let server = Server::start(&[]);
+    let items = (0..5000).map(|index| item(rows(&[vec![-index]]))).collect();
+    let mut message = pb::SolveBatchRequest { items }.encode_to_vec();
+    let cut_short_item = [0x0a, 2, 0x0a, 9];
+    message.extend(cut_short_item);
+    let mut call = Connection::open(&server).await.call("SolveBatch").await;
+    call.write(framed(0, &message));
+
+    let mut answered = 0;
+    let status = loop {
+        match call.next::<pb::SolveBatchResponse>().await {
+            Ok(reply) => {
+                for result in &reply.unwrap().results {
+                    assert_eq!(result.index, answered);
+                    answered += 1;
+                    assert_eq!(solution(result).min_health, answered as i64);
+                }
+            }
+            Err(status) => break status,
+        }
+    };
+    assert_status(&status, Code::Internal, "MALFORMED_MESSAGE", "cut short");
+    assert!((1..=5000).contains(&answered), "{answered}");
+    wait_until_idle(&server);
 }
 
 #[tokio::test]

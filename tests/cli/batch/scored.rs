@@ -154,6 +154,23 @@ fn a_killed_or_failed_job_leaves_the_old_file() {
 }
 
 #[test]
+fn many_small_parts_each_get_their_own_answers_and_leave_nothing_hidden() {
+    let folder = Folder::new();
+    let grids = grids(40, 5, 5);
+    let mut names: Vec<_> = (0..20).map(|part| format!("{part:02}.parquet")).collect();
+    for (name, grids) in names.iter().zip(grids.chunks(2)) {
+        folder.file(&format!("in/{name}"), parquet(grids));
+    }
+    folder.file("out/.partial-5", "what a killed job left");
+    batch_in(&folder, "in -o out/").quiet();
+    for (name, grids) in names.iter().zip(grids.chunks(2)) {
+        assert_scored(&folder.path(&format!("out/{name}")), grids);
+    }
+    names.push("_SUCCESS".into());
+    assert_eq!(files(&folder.path("out")), names);
+}
+
+#[test]
 fn repairing_one_part_costs_one_part() {
     let folder = Folder::new();
     let grids = grids(1500, 20, 20);
