@@ -24,20 +24,21 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 LEVELS = 100_000
+TINY_LEVELS = 1_000_000
 GROUP = 10_000
 ROUNDS = 9
 
 Integers = NDArray[np.int64]
 
 
-def levels() -> pa.Table:
-    """Sides from 5 to 40, and cells from -100 to 59 as int64."""
+def levels(count: int = LEVELS, shortest: int = 5, longest: int = 40) -> pa.Table:
+    """The cells are from -100 to 59, as int64."""
     random = np.random.default_rng(1)
-    heights, widths = random.integers(5, 41, (2, LEVELS))
+    heights, widths = random.integers(shortest, longest + 1, (2, count))
     row_starts = np.append(0, np.repeat(widths, heights).cumsum())
     rows = pa.ListArray.from_arrays(row_starts, random.integers(-100, 60, row_starts[-1]))
     grids = pa.ListArray.from_arrays(np.append(0, heights.cumsum()), rows)
-    return pa.table({"id": np.arange(LEVELS), "grid": grids})
+    return pa.table({"id": np.arange(count), "grid": grids})
 
 
 def textbook(grid_starts: Integers, row_starts: Integers, cells: Integers) -> Integers:
@@ -107,15 +108,26 @@ def in_turns(*contestants: Callable[[], object]) -> NDArray[np.float64]:
     return np.transpose([[seconds(work) for work in contestants] for _ in range(ROUNDS)])
 
 
-def verdict(ratios: NDArray[np.float64], target: float) -> str:
+def verdict(ratios: NDArray[np.float64], target: float | None) -> str:
     ratio = np.median(ratios)
+    if target is None:
+        return f"{ratio:.2f} x |"
     return f"{ratio:.2f} x | {target} x {'met' if ratio >= target else 'MISSED'}"
 
 
-def race(name: str, theirs: Callable[[], object], ours: Callable[[], object], target: int) -> None:
+def race(
+    name: str, theirs: Callable[[], object], ours: Callable[[], object], target: int | None
+) -> None:
     slow, fast = in_turns(theirs, ours)
     times = f"{np.median(slow):.2f} | {np.median(fast):.2f}"
     print(f"| {name} | {times} | {verdict(slow / fast, target)} |", flush=True)
+
+
+def race_to_score(name: str, source: Path, target: int | None) -> None:
+    scored = source.with_name("scored.parquet")
+    race(name, partial(rival_scores, source, scored), partial(score, source, scored), target)
+    found = pl.read_parquet(scored, columns=["min_health"])["min_health"]
+    assert found.to_list() == rival(source).tolist()
 
 
 def write_files(scratch: Path) -> dict[str, Path]:
@@ -146,10 +158,10 @@ def main(scratch: Path) -> None:
 
     print(f"| 100,000 levels, {len(cores)} cores | Rival, s | Ours, s | Times as fast | Target |")
     print("|---|--:|--:|--:|--:|")
-    scored = scratch / "scored.parquet"
-    theirs, ours = partial(rival_scores, source, scored), partial(score, source, scored)
-    race("PyArrow's file to a scored file", theirs, ours, 4)
-    assert pl.read_parquet(scored, columns=["min_health"])["min_health"].to_list() == expected
+    race_to_score("PyArrow's file to a scored file", source, 4)
+    tiny = scratch / "tiny.parquet"
+    pq.write_table(levels(TINY_LEVELS, 2, 4), tiny)
+    race_to_score("1,000,000 with sides from 2 to 4, to a scored file", tiny, None)
 
     output = scratch / "answers.jsonl"
     for name, path in files.items():
