@@ -328,3 +328,20 @@ fn a_large_zstd_column_is_read_whole_or_blamed() {
     assert!(error.message.starts_with("the Parquet file is"), "{error}");
     assert!(!found.is_empty() && found.len() < grids.len());
 }
+
+/// A page of version 2 opens with its levels, and these look like the start of an encrypted page.
+#[test]
+fn no_page_of_a_large_zstd_column_is_taken_for_a_header() {
+    let mut grids = vec![json!([[1, 2]])];
+    grids.extend(vec![json!([[1]]); 12]);
+    grids.extend(vec![json!([[1, 2], [3, 4]]); 30]);
+    grids.extend(vec![json!(vec![vec![1; 1000]; 100]); 11]);
+    let properties = WriterProperties::builder()
+        .set_compression(::parquet::basic::Compression::ZSTD(Default::default()))
+        .set_writer_version(WriterVersion::PARQUET_2_0)
+        .set_dictionary_enabled(false)
+        .set_encoding(::parquet::basic::Encoding::PLAIN);
+    let file = file(&grids, grids.len(), properties.build());
+    let found = read(&file);
+    assert_eq!(found.iter().flatten().count(), grids.len());
+}

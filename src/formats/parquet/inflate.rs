@@ -67,13 +67,13 @@ pub fn pages(file: &InputFile, chunk: &ColumnChunkMetaData) -> Result<PageSource
 
 /// Skips so many pages of `others`, and inflates the next.
 fn page_after(reader: &mut Reader, others: usize) -> Result<Option<Page>> {
-    // Only peeking finds the next page, so that skipping and reading cannot disagree on what is one.
     for _ in 0..others {
+        // Skipping alone would count an index page, which reading passes over.
         if reader.peek_next_page()?.is_none() {
             return Ok(None);
         }
         reader.skip_next_page()?;
     }
-    reader.peek_next_page()?;
+    // After a peek, the library would show the page's body to our check of its header.
     reader.get_next_page()
 }
