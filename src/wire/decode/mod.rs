@@ -64,11 +64,15 @@ impl<'a> Item<'a> {
     fn merge_grid(&mut self, encoded: &'a [u8]) -> Result<(), Error> {
         let mut fields = Fields::of("Grid", encoded);
         loop {
-            let before = fields;
+            let start = encoded.len() - fields.bytes_left();
             match fields.next()? {
                 None => return Ok(()),
                 Some((1, Value::Bytes(_))) => {
-                    (self.rows, fields) = self.rows.count(encoded, before)?
+                    // On a copy, so that `self` can stay in registers.
+                    let mut rows = self.rows;
+                    let end = row::count(encoded, start, |row| rows.add(row))?;
+                    self.rows = rows;
+                    fields = Fields::of("Grid", &encoded[end..]);
                 }
                 Some((2, Value::Bytes(packed))) => {
                     self.packed.get_or_insert_default().merge(packed)?
@@ -391,17 +395,6 @@ struct Rows {
 }
 
 impl Rows {
-    /// Adds the rows that come next among a grid's `fields`, and gives the fields after them.
-    fn count<'a>(mut self, grid: &[u8], fields: Fields<'a>) -> Result<(Self, Fields<'a>), Error> {
-        let rest = row::count(
-            grid,
-            fields,
-            #[inline(always)]
-            |row| self.add(row),
-        )?;
-        Ok((self, rest))
-    }
-
     #[inline(always)]
     fn add(&mut self, row::Count { cells, wide }: row::Count) {
         self.count += 1;

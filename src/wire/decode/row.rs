@@ -33,23 +33,19 @@ enum Cells {
     Run(Range<usize>),
 }
 
-/// Checks the encoding of the rows that come next among a grid's `fields`, and counts their cells.
-/// Gives the fields after them.
+/// Checks the encoding of the rows that follow each other from `start` in a grid, and counts their
+/// cells. Gives the offset at which they end.
 #[inline(always)]
-pub fn count<'a>(
-    grid: &[u8],
-    fields: Fields<'a>,
-    mut found: impl FnMut(Count),
-) -> Result<Fields<'a>, Error> {
+pub fn count(grid: &[u8], start: usize, mut found: impl FnMut(Count)) -> Result<usize, Error> {
     dispatch!(Level::new(), simd => {
-        let mut fields = fields;
+        let mut fields = Fields::of("Grid", &grid[start..]);
         loop {
             if let Some(run) = take_short_row(&mut fields, grid) {
                 found(count_run(simd, grid, run)?);
                 continue;
             }
             let Some(mut row) = Row::take(&mut fields, grid)? else {
-                return Ok(fields);
+                return Ok(grid.len() - fields.bytes_left());
             };
             let mut count = Count::default();
             while let Some(cells) = row.next()? {
