@@ -98,6 +98,8 @@ def two_jobs(path: Path, scratch: Path, cores: list[int]) -> None:
 
 
 def seconds(work: Callable[[], object]) -> float:
+    # The rival leaves its file for the kernel to store later. No other turn should wait for that.
+    os.sync()
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
@@ -124,8 +126,8 @@ def race(
 
 
 def race_to_score(name: str, source: Path, target: int | None) -> None:
-    scored = source.with_name("scored.parquet")
-    race(name, partial(rival_scores, source, scored), partial(score, source, scored), target)
+    theirs, scored = source.with_name("theirs.parquet"), source.with_name("scored.parquet")
+    race(name, partial(rival_scores, source, theirs), partial(score, source, scored), target)
     found = pl.read_parquet(scored, columns=["min_health"])["min_health"]
     assert found.to_list() == rival(source).tolist()
 
