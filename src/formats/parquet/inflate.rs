@@ -74,6 +74,6 @@ fn page_after(reader: &mut Reader, others: usize) -> Result<Option<Page>> {
         }
         reader.skip_next_page()?;
     }
-    // After a peek, the library would show the page's body to our check of its header.
+    // Do not peek here: the library would then show the page's body to our check of its header.
     reader.get_next_page()
 }
