@@ -27,11 +27,13 @@ LEVELS = 100_000
 TINY_LEVELS = 1_000_000
 GROUP = 10_000
 ROUNDS = 9
+WIDEST = 40
+BLOCK = 100  # The rival solves so many grids with one buffer.
 
 Integers = NDArray[np.int64]
 
 
-def levels(count: int = LEVELS, shortest: int = 5, longest: int = 40) -> pa.Table:
+def levels(count: int = LEVELS, shortest: int = 5, longest: int = WIDEST) -> pa.Table:
     """The cells are from -100 to 59, as int64."""
     random = np.random.default_rng(1)
     heights, widths = random.integers(shortest, longest + 1, (2, count))
@@ -43,17 +45,19 @@ def levels(count: int = LEVELS, shortest: int = 5, longest: int = 40) -> pa.Tabl
 
 def textbook(grid_starts: Integers, row_starts: Integers, cells: Integers) -> Integers:
     answers = np.empty(len(grid_starts) - 1, np.int64)
-    for grid in numba.prange(len(answers)):
-        top, bottom = grid_starts[grid], grid_starts[grid + 1]
-        cols = row_starts[top + 1] - row_starts[top]
-        need = np.full(cols + 1, 1 << 60)
-        need[cols - 1] = 1
-        for row in range(bottom - 1, top - 1, -1):
-            start, right = row_starts[row], 1 << 60
-            for col in range(cols - 1, -1, -1):
-                right = max(1, min(need[col], right) - cells[start + col])
-                need[col] = right
-        answers[grid] = need[0]
+    for block in numba.prange((len(answers) + BLOCK - 1) // BLOCK):
+        need = np.empty(WIDEST, np.int64)
+        for grid in range(block * BLOCK, min(len(answers), (block + 1) * BLOCK)):
+            top, bottom = grid_starts[grid], grid_starts[grid + 1]
+            cols = row_starts[top + 1] - row_starts[top]
+            need[:cols] = 1 << 60
+            need[cols - 1] = 1
+            for row in range(bottom - 1, top - 1, -1):
+                start, right = row_starts[row], 1 << 60
+                for col in range(cols - 1, -1, -1):
+                    right = max(1, min(need[col], right) - cells[start + col])
+                    need[col] = right
+            answers[grid] = need[0]
     return answers
 
 
@@ -82,7 +86,7 @@ def rival_scores(path: Path, output: Path) -> None:
 
 
 def score(path: Path, output: Path) -> None:
-    subprocess.run(["dungeon", "batch", path, "--output", output, "--overwrite"], check=True)
+    subprocess.run(["dungeon", "batch", path, "--output", output], check=True)
 
 
 def batch(path: Path, output: Path, cores: list[int]) -> None:
@@ -97,17 +101,19 @@ def two_jobs(path: Path, scratch: Path, cores: list[int]) -> None:
         list(pool.map(lambda core: batch(path, scratch / f"{core}.jsonl", [core]), cores[:2]))
 
 
-def seconds(work: Callable[[], object]) -> float:
-    # The rival leaves its file for the kernel to store later. No other turn should wait for that.
+def seconds(work: Callable[[], object], output: Path | None) -> float:
+    # No turn should pay for removing an earlier turn's file, or for storing it.
+    if output:
+        output.unlink(missing_ok=True)
     os.sync()
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def in_turns(*contestants: Callable[[], object]) -> NDArray[np.float64]:
+def in_turns(*contestants: Callable[[], object], output: Path | None = None) -> NDArray[np.float64]:
     """Each one's times. A shared machine changes speed, so compare them within a round."""
-    return np.transpose([[seconds(work) for work in contestants] for _ in range(ROUNDS)])
+    return np.transpose([[seconds(work, output) for work in contestants] for _ in range(ROUNDS)])
 
 
 def verdict(ratios: NDArray[np.float64], target: float | None) -> str:
@@ -117,17 +123,16 @@ def verdict(ratios: NDArray[np.float64], target: float | None) -> str:
     return f"{ratio:.2f} x | {target} x {'met' if ratio >= target else 'MISSED'}"
 
 
-def race(
-    name: str, theirs: Callable[[], object], ours: Callable[[], object], target: int | None
-) -> None:
-    slow, fast = in_turns(theirs, ours)
+def report(name: str, rounds: NDArray[np.float64], target: int | None) -> None:
+    slow, fast = rounds
     times = f"{np.median(slow):.2f} | {np.median(fast):.2f}"
     print(f"| {name} | {times} | {verdict(slow / fast, target)} |", flush=True)
 
 
 def race_to_score(name: str, source: Path, target: int | None) -> None:
-    theirs, scored = source.with_name("theirs.parquet"), source.with_name("scored.parquet")
-    race(name, partial(rival_scores, source, theirs), partial(score, source, scored), target)
+    scored = source.with_name("scored.parquet")
+    theirs, ours = partial(rival_scores, source, scored), partial(score, source, scored)
+    report(name, in_turns(theirs, ours, output=scored), target)
     found = pl.read_parquet(scored, columns=["min_health"])["min_health"]
     assert found.to_list() == rival(source).tolist()
 
@@ -158,7 +163,7 @@ def main(scratch: Path) -> None:
     source = files["PyArrow's file"]
     expected = rival(source).tolist()
 
-    print(f"| 100,000 levels, {len(cores)} cores | Rival, s | Ours, s | Times as fast | Target |")
+    print(f"| Job, on {len(cores)} cores | Rival, s | Ours, s | Times as fast | Target |")
     print("|---|--:|--:|--:|--:|")
     race_to_score("PyArrow's file to a scored file", source, 4)
     tiny = scratch / "tiny.parquet"
@@ -167,7 +172,8 @@ def main(scratch: Path) -> None:
 
     output = scratch / "answers.jsonl"
     for name, path in files.items():
-        race(f"{name} to JSON Lines", partial(rival, path), partial(batch, path, output, cores), 2)
+        rounds = in_turns(partial(rival, path), partial(batch, path, output, cores))
+        report(f"{name} to JSON Lines", rounds, 2)
         lines = output.read_bytes().splitlines()
         assert [json.loads(line)["min_health"] for line in lines] == expected
 
