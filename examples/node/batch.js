@@ -2,6 +2,7 @@
 
 import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import grpc from "@grpc/grpc-js";
 import { isTransient } from "./errors.js";
 
 /** @import { Writable } from "node:stream" */
@@ -24,15 +25,19 @@ export async function* solveBatch(client, items) {
   let answered = 0;
   let lastAnswerAt = Date.now();
   while (answered < items.length) {
+    const first = answered;
     try {
-      for await (const result of callOnce(client, items.slice(answered))) {
+      for await (const result of callOnce(client, items.slice(first))) {
         // Each call counts `index` from 0.
         yield { ...result, index: answered++ };
         lastAnswerAt = Date.now();
       }
     } catch (caught) {
       const error = /** @type {ServiceError} */ (caught);
-      if (!isTransient(error) || Date.now() - lastAnswerAt > RETRY_FOR_MS) throw error;
+      // The deadline is for a frozen server. A long job may reach it while all is well.
+      const outgrewCall = error.code === grpc.status.DEADLINE_EXCEEDED && answered > first;
+      const mayRecover = isTransient(error) && Date.now() - lastAnswerAt <= RETRY_FOR_MS;
+      if (!outgrewCall && !mayRecover) throw error;
       console.error(`resuming at item ${answered} after ${error.message}`);
       // A random wait keeps a server's clients from all coming back at once.
       await sleep(500 + 500 * Math.random());

@@ -38,6 +38,26 @@ for signal in KILL TERM; do
         "$(documented "Calling it from your language" text)"
 done
 
+# A healthy batch outlasts its call's deadline. The first call gets 5 s and not a minute, and the
+# example is held at its first line about the batch until they have gone.
+cat >late.mjs <<'END'
+import { dungeon } from "./schema.js";
+const client = dungeon.v1.DungeonService.prototype;
+const solveBatch = client.solveBatch;
+client.solveBatch = function () {
+  client.solveBatch = solveBatch;
+  return this.solveBatch({ deadline: Date.now() + 5_000 });
+};
+const log = console.log;
+console.log = (line) => {
+  log(line);
+  if (line.startsWith("level-500")) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5_000);
+};
+END
+expect_equal "$(node --import ./late.mjs main.js 2>late.log)" \
+    "$(documented "Calling it from your language" text)"
+expect_contains "$(<late.log)" DEADLINE_EXCEEDED
+
 # Cells that the encoder would change in silence.
 to_grid() { node --input-type=module -e "import { toGrid } from './grid.js'; toGrid([[0], [$1]])"; }
 to_grid "-(2 ** 31), 2 ** 31 - 1, -0"
