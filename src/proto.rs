@@ -28,6 +28,12 @@ impl From<solver::Grid<'_>> for Grid {
             cells: grid.bytes().to_vec().into(),
             ..shape_of(grid)
         };
+        packed.into()
+    }
+}
+
+impl From<PackedGrid> for Grid {
+    fn from(packed: PackedGrid) -> Self {
         Self {
             rows: Vec::new(),
             packed: Some(packed),

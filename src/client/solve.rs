@@ -99,10 +99,7 @@ impl Attempt<'_> {
 
     async fn solve_whole(&self, grid: PackedGrid) -> CallResult<Option<pb::Solution>> {
         let request = pb::SolveRequest {
-            grid: Some(pb::Grid {
-                rows: Vec::new(),
-                packed: Some(grid),
-            }),
+            grid: Some(grid.into()),
             with_route: self.wanted.route,
             with_table: self.wanted.table,
         };

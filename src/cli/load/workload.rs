@@ -150,10 +150,7 @@ impl Args {
             cells: (0..grid.cols()).map(|col| grid.cell(row, col)).collect(),
         };
         match self.form {
-            Form::Packed => pb::Grid {
-                rows: Vec::new(),
-                packed: Some(packed.clone()),
-            },
+            Form::Packed => packed.clone().into(),
             Form::Rows => pb::Grid {
                 rows: (0..grid.rows()).map(row).collect(),
                 packed: None,

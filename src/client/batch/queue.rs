@@ -142,21 +142,14 @@ impl<L> Queue<L> {
                 if is_full && !items.is_empty() {
                     break;
                 }
-                items.push(item(grid.clone(), self.with_route));
+                items.push(pb::BatchItem {
+                    grid: Some(grid.clone().into()),
+                    with_route: self.with_route,
+                    ..Default::default()
+                });
             }
             self.sent += 1;
         }
         items
-    }
-}
-
-fn item(grid: pb::PackedGrid, with_route: bool) -> pb::BatchItem {
-    pb::BatchItem {
-        grid: Some(pb::Grid {
-            rows: Vec::new(),
-            packed: Some(grid),
-        }),
-        with_route,
-        ..Default::default()
     }
 }
