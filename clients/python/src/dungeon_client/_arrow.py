@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ._batch import Batch, Counts, owners, ragged, split
+from ._batch import Batch, Counts, misshapen, owners, split
 from ._errors import DungeonError
 from ._grid import Cells, as_array, is_pandas
 from ._wire import SHAPE_BYTES, STACK_ROOM
@@ -71,8 +71,7 @@ def _batch(grids: pa.Array) -> Batch:
     heights = np.diff(first_row)
     sizes = np.diff(starts)
 
-    bad = sizes == 0
-    bad[ragged(first_row, first_cell)] = True
+    bad = misshapen(sizes, first_row, first_cell)
     if grids.null_count:
         bad |= _nulls(grids)
     if rows.null_count:

@@ -58,14 +58,17 @@ def owners(starts: Counts, marked: NDArray[np.bool_]) -> Counts:
     return np.flatnonzero(np.diff(marks_before))
 
 
-def ragged(first_row: Counts, first_cell: Counts) -> Counts:
-    """Which grids are ragged, given the offsets of their rows and of the rows' cells."""
+def misshapen(sizes: Counts, first_row: Counts, first_cell: Counts) -> NDArray[np.bool_]:
+    """Which grids are empty or ragged, given their sizes and the offsets of rows and of cells."""
     # A grid is ragged if the width changes anywhere but at its first row.
     widths = np.diff(first_cell)
     changes = np.zeros(len(first_cell), np.bool_)
     np.not_equal(widths[1:], widths[:-1], out=changes[1:-1])
     changes[first_row] = False
-    return owners(first_row, changes)
+
+    bad: NDArray[np.bool_] = sizes == 0
+    bad[owners(first_row, changes)] = True
+    return bad
 
 
 def split(*bounds: tuple[Counts, int], most_items: int = sys.maxsize) -> Iterator[slice]:

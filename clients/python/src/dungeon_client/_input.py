@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._batch import Batch, offsets, ragged, split
+from ._batch import Batch, misshapen, offsets, split
 from ._errors import DungeonError, invalid
 from ._grid import NUMERIC, Cells, as_array, is_pandas
 from ._wire import MESSAGE_ROOM, SHAPE_BYTES, STACK_ROOM
@@ -125,10 +125,8 @@ def _join_nested(grids: list[Any], nested: NDArray[np.bool_]) -> Batch | None:
     first_row = offsets(heights)
     first_cell = offsets(np.fromiter(map(len, rows), np.int64))
     sizes = np.diff(first_cell[first_row])
-    bad = sizes == 0
-    bad[ragged(first_row, first_cell)] = True
     errors = {}
-    for index in np.flatnonzero(bad).tolist():
+    for index in np.flatnonzero(misshapen(sizes, first_row, first_cell)).tolist():
         try:
             as_array(grids[index], json_text=True)
             return None  # It is a good grid in another form.
