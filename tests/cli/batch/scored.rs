@@ -130,7 +130,8 @@ fn a_killed_or_failed_job_leaves_the_old_file() {
     dungeon(&args[..4]).fails(2, "exists; add --resume");
 
     let server = Server::start(&[]);
-    let relay = Relay::start(Some(&server.address), &[Mishap::HoldReplies(50_000)]);
+    // About two thirds of the answers, which is well past what fills the writer's buffer.
+    let relay = Relay::start(Some(&server.address), &[Mishap::HoldReplies(120_000)]);
     let first = Running::spawn(command(&args).args(["--server", &relay.address]));
     wait_for("some row groups", || {
         let partial = fs::metadata(folder.path(".out.parquet.partial")).ok();
