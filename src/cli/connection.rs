@@ -33,7 +33,8 @@ pub struct Args {
     /// Send this header with every call; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = metadata_entry)]
     metadata: Vec<(HeaderName, HeaderValue)>,
-    /// The longest wait for an answer while nothing is being sent or received
+    /// The longest wait for an answer while nothing is being sent or received. For load, it is the
+    /// longest that a whole call may take
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse::positive_duration)]
     timeout: Duration,
 }
